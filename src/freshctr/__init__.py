@@ -1,0 +1,1 @@
+"""Turn a click log into a fresh, small, fast click-probability model."""

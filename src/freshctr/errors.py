@@ -1,0 +1,34 @@
+"""The errors that users see. Each message names the cause and, where there is one, the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FreshctrError(Exception):
+    """A failure with a message meant for the user, shown without a traceback."""
+
+    exit_status = 2
+
+
+class InputError(FreshctrError, ValueError):
+    """A log, a row or a setting cannot be used."""
+
+
+class ModelError(FreshctrError):
+    """A model folder cannot be read or written."""
+
+
+class TrainingError(FreshctrError):
+    """Training cannot start or go on."""
+
+
+class NotMetError(FreshctrError):
+    """The job ran, and a gate or a budget was not met."""
+
+    exit_status = 1
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, naming the nearest of `known` if any is near."""
+    nearest = get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,36 @@
+"""What a log's columns mean. A model keeps its schema, so later commands need no flags."""
+
+from typing import Literal
+
+from freshctr.config import Positive, Record
+
+
+class Column(Record):
+    """A column that a model may learn from."""
+
+    name: str
+    kind: Literal["id", "number", "list"]
+    slots: Positive = 1
+    """How many items of a list are used."""
+    delimiter: str | None = None
+    """What separates the items of a list that is written as text."""
+
+
+class Schema(Record):
+    """The role of every column in a log."""
+
+    columns: tuple[Column, ...]
+    label: str | None = None
+    impressions: str | None = None
+    weight: str | None = None
+    position: str | None = None
+    """One of `columns`, which scoring may do without."""
+    time: str | None = None
+    """The time column; None where times come from file paths, or there are none."""
+    clock: Literal["calendar", "counter", "none"] = "none"
+    """Whether times are real dates, day numbers, or absent so that row order is time."""
+    time_format: str | None = None
+    timezone: str = "UTC"
+    format: Literal["criteo", "avazu"] | None = None
+    ignored: dict[str, str] = {}
+    """Columns left out, each with the reason."""
