@@ -1,0 +1,1 @@
+"""What every Numba kernel shares: compilation, vectors and threads."""

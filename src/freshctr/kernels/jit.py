@@ -1,0 +1,31 @@
+"""How kernels are compiled: once, to a cache on disk, and free of the interpreter's lock."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+Kernel = Callable[..., Any]
+
+
+def _compile(function: Kernel, **options: Any) -> Kernel:
+    options = {"nogil": True, "error_model": "numpy", **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the install nor the home folder can hold a cache.
+        return numba.njit(**options)(function)
+
+
+def kernel(function: Kernel) -> Kernel:
+    """A serial kernel, which any number of threads may call at once."""
+    return _compile(function)
+
+
+def inline(function: Kernel) -> Kernel:
+    """A part of other kernels. Inlining spares a reference count on each array passed."""
+    return numba.njit(inline="always", error_model="numpy")(function)
+
+
+def parallel_kernel(function: Kernel) -> Kernel:
+    """A kernel that uses `prange`. For training only: see docs/architecture.md."""
+    return _compile(function, parallel=True)

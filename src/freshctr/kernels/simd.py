@@ -1,0 +1,152 @@
+"""Sixteen floats at a time inside Numba kernels, on any CPU.
+
+Numba vectorises a loop as short as an embedding badly or not at all, so kernels say it outright.
+LLVM lowers each operation to the widest instructions that the CPU has. Arrays are C-contiguous
+and indexed as if flat; `uint16` arrays hold bfloat16.
+
+Numba's cache does not notice a change to this file: delete `__pycache__` folders after one.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+
+def lanes_of(element: ir.Type) -> ir.VectorType:
+    """The LLVM type of one vector of `element`."""
+    return ir.VectorType(element, LANES)
+
+
+_I32 = ir.IntType(32)
+_FLOATS = lanes_of(ir.FloatType())
+_WORDS = lanes_of(_I32)
+
+
+class _Floats(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Floats")
+
+
+floats = _Floats()
+
+
+@register_model(_Floats)
+class _FloatsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def call_llvm(builder: Any, name: str, result: ir.Type, *values: Any, **options: Any) -> Any:
+    """Call the LLVM intrinsic `name`."""
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, values, **options)
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    """A pointer to an array's element, unchecked."""
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    """An LLVM vector with `scalar` in every lane."""
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    first = builder.insert_element(empty, scalar, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    limit = broadcast(builder, builder.trunc(count, _I32))
+    return builder.icmp_signed("<", ir.Constant(_WORDS, list(range(LANES))), limit)
+
+
+def _masked(verb: str, element: ir.Type) -> str:
+    return f"llvm.masked.{verb}.v{LANES}{element.intrinsic_name}.p0"
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Up to `count` elements from `index`, as floats; the other lanes are zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        stored = lanes_of(element)
+        pointer = address(context, builder, array, args[0], args[1])
+        mask = _first_lanes(builder, args[2])
+        name = _masked("load", element)
+        value = call_llvm(builder, name, stored, pointer, _I32(1), mask, stored(None))
+        if array.dtype == types.uint16:
+            return builder.bitcast(builder.shl(builder.zext(value, _WORDS), _WORDS(16)), _FLOATS)
+        return value if array.dtype == types.float32 else builder.sitofp(value, _FLOATS)
+
+    return floats(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """Write the first `count` lanes at `index` of a float32 or bfloat16 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        value = args[3]
+        if array.dtype == types.uint16:
+            rounded = builder.add(builder.bitcast(value, _WORDS), _WORDS(0x8000))
+            value = builder.trunc(builder.lshr(rounded, _WORDS(16)), lanes_of(element))
+        pointer = address(context, builder, array, args[0], args[1])
+        mask = _first_lanes(builder, args[2])
+        call_llvm(builder, _masked("store", element), ir.VoidType(), value, pointer, _I32(1), mask)
+
+    return types.void(array, types.intp, types.intp, floats), generate
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    """`scalar` in every lane."""
+    return floats(types.float32), lambda context, builder, _, args: broadcast(builder, args[0])
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        single = ir.FloatType()
+        return call_llvm(builder, name, single, single(-0.0), args[0], fastmath=("reassoc",))
+
+    return types.float32(floats), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching an element's cache line. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, types.intp), generate
+
+
+def _define(instruction: str, *operators: Any) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        return floats(floats, floats), lambda c, builder, s, a: getattr(builder, instruction)(*a)
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        # Numba wants this signature and the lambda's to match, annotations included.
+        return (lambda left, right: apply(left, right)) if left == right == floats else None
+
+    for each in operators:
+        overload(each)(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
