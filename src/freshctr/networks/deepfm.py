@@ -1,0 +1,75 @@
+"""DeepFM, and the four networks that are DeepFM with terms left out."""
+
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from freshctr.artifact.perceptron import Perceptron
+from freshctr.config import NetworkSettings
+from freshctr.networks.base import Inputs, Network
+from freshctr.networks.pairs import pair_sum
+from freshctr.networks.parts import Head, Mlp
+
+
+class DeepFM(Network):
+    """z = lin + fm + head(MLP(x₀)), where fm = Σ_{i<j} ⟨e_i, e_j⟩ (Guo et al., 2017)."""
+
+    wide = True
+    pairwise: ClassVar[bool] = True
+    deep: ClassVar[bool] = True
+
+    def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
+        super().__init__(settings, inputs)
+        hidden = settings.hidden if self.deep else ()
+        self.numbers = inputs.numbers
+        self.mlp = Mlp(inputs.width, hidden, settings)
+        self.head = Head(hidden[-1] if hidden else 0, linear=self.numbers if self.wide else 0)
+
+    def forward(self, embeddings: Tensor, numbers: Tensor) -> Tensor:
+        parts = [self.mlp(embeddings.flatten(1), numbers)] if self.deep else []
+        logits = self.head(*parts, numbers) if self.wide else self.head(*parts)
+        if self.pairwise and embeddings.shape[1] > 1:
+            logits = logits + pair_sum(embeddings)
+        return logits
+
+    def as_perceptron(self) -> Perceptron:
+        folded = [layer.folded() for layer in self.mlp]
+        layers = tuple((_array(weight), _array(bias)) for weight, bias in folded)
+        head, linear = np.split(_array(self.head.weight), [len(layers[-1][1]) if layers else 0])
+        return Perceptron(
+            pairwise=self.pairwise,
+            number_weights=linear if self.wide else np.zeros(self.numbers, np.float32),
+            layers=layers,
+            head=head,
+            bias=self.head.bias.item(),
+        )
+
+
+class WideDeep(DeepFM):
+    """z = lin + head(MLP(x₀)) (Cheng et al., 2016), with no hand-made crosses."""
+
+    pairwise = False
+
+
+class DNN(WideDeep):
+    """z = head(MLP(x₀))."""
+
+    wide = False
+
+
+class FM(DeepFM):
+    """z = b + lin + fm (Rendle, 2010)."""
+
+    deep = False
+
+
+class LR(FM):
+    """z = b + lin."""
+
+    pairwise = False
+    embeds = False
+
+
+def _array(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().numpy().copy()

@@ -1,0 +1,52 @@
+"""Inner products between the fields of a row."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def pair_count(fields: int) -> int:
+    """P, the number of pairs i < j."""
+    return fields * (fields - 1) // 2
+
+
+def pair_indices(fields: int) -> Tensor:
+    """The left and right fields [2, P] of the pairs (1,2), (1,3), …, (F−1,F)."""
+    return torch.triu_indices(fields, fields, 1)
+
+
+def pair_products(vectors: Tensor) -> Tensor:
+    """⟨v_i, v_j⟩ for each pair: [B, F, d] to [B, P]."""
+    batch, fields, _ = vectors.shape
+    left, right = pair_indices(fields).to(vectors.device)
+    products = torch.bmm(vectors, vectors.mT).flatten(1)
+    return products.gather(1, (left * fields + right).expand(batch, -1))
+
+
+def pair_sum(vectors: Tensor) -> Tensor:
+    """Σ_{i<j} ⟨v_i, v_j⟩ in float32: [B, F, d] to [B]."""
+    return _PairSum.apply(vectors)
+
+
+class _PairSum(torch.autograd.Function):
+    """½(‖Σv_i‖² − Σ‖v_i‖²), whose gradient for v_i is Σv_j − v_i.
+
+    Autograd would keep float32 copies of the batch and pass over them several times.
+    """
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor) -> Tensor:
+        exact = vectors.float()  # The two terms nearly cancel, which bfloat16 cannot follow.
+        total = exact.sum(1)
+        context.save_for_backward(vectors, total)
+        length = torch.linalg.vector_norm(exact.flatten(1), dim=1)
+        return (total.square().sum(1) - length.square()) / 2
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        vectors, total = context.saved_tensors
+        scale = gradient[:, None]
+        # Whole rows, because broadcasting over a short last axis is not vectorised.
+        rows = (total * scale).to(vectors.dtype).repeat(1, vectors.shape[1])
+        return rows.addcmul_(vectors.flatten(1), scale.to(rows.dtype), value=-1).view_as(vectors)
