@@ -27,7 +27,7 @@ def every(step, count, start="2024-03-01"):
         (every(DAY, 900), "day"),
         (every(7 * DAY, 9), "week"),
         (seconds("2024-01-31", "2024-02-29", "2024-03-31", "2024-07-31"), "month"),
-        (every(30 * DAY, 4, "1970-01-01"), "week"),  # months would join days 0 and 30
+        (every(30 * DAY, 4, "1970-01-01"), "day"),  # months would join days 0 and 30
     ],
 )
 def test_the_period_follows_the_stamps(times, unit):
