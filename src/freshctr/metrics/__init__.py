@@ -1,0 +1,20 @@
+"""Quality figures and their intervals, from any number of rows in flat memory."""
+
+from freshctr.metrics.comparison import Comparison, compare
+from freshctr.metrics.formulas import auc_slope, mean_kl, relative_improvement
+from freshctr.metrics.results import Difference, GroupedAuc, Quality, ScoreBin
+from freshctr.metrics.scores import Scores, measure
+
+__all__ = [
+    "Comparison",
+    "Difference",
+    "GroupedAuc",
+    "Quality",
+    "ScoreBin",
+    "Scores",
+    "auc_slope",
+    "compare",
+    "mean_kl",
+    "measure",
+    "relative_improvement",
+]
