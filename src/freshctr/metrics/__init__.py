@@ -2,16 +2,21 @@
 
 from freshctr.metrics.comparison import Comparison, compare
 from freshctr.metrics.formulas import auc_slope, mean_kl, relative_improvement
+from freshctr.metrics.grouped import Groups
 from freshctr.metrics.results import Difference, GroupedAuc, Quality, ScoreBin
 from freshctr.metrics.scores import Scores, measure
+from freshctr.metrics.slices import Rest, Slices
 
 __all__ = [
     "Comparison",
     "Difference",
     "GroupedAuc",
+    "Groups",
     "Quality",
+    "Rest",
     "ScoreBin",
     "Scores",
+    "Slices",
     "auc_slope",
     "compare",
     "mean_kl",

@@ -14,17 +14,17 @@ class Accumulator:
         self._waiting: list[list[np.ndarray]] = []
         self._waiting_rows = 0
 
-    def _count(self, clicks: np.ndarray, others: np.ndarray, scores: np.ndarray) -> None:
-        """Take in rows: float64 clicks and non-clicks, and `scores` [models, rows]."""
+    def _count(self, clicks: np.ndarray, others: np.ndarray, *columns: np.ndarray) -> None:
+        """Take in rows as float64: their clicks, their non-clicks, and the columns held."""
         raise NotImplementedError
 
-    def _hold(self, label: ArrayLike, weight: ArrayLike | None, *scores: ArrayLike) -> None:
-        weight = np.ones(np.shape(label), np.float32) if weight is None else weight
-        columns = [np.array(column).ravel() for column in (label, weight, *scores)]
-        if len({column.size for column in columns}) > 1:
+    def _hold(self, label: ArrayLike, weight: ArrayLike | None, *columns: ArrayLike) -> None:
+        weight = np.ones(np.shape(label), np.bool_) if weight is None else weight
+        arrays = [np.array(column).ravel() for column in (label, weight, *columns)]
+        if len({array.size for array in arrays}) > 1:
             raise InputError("Labels, probabilities and weights must have the same length.")
-        self._waiting.append(columns)
-        self._waiting_rows += columns[0].size
+        self._waiting.append(arrays)
+        self._waiting_rows += arrays[0].size
         if self._waiting_rows >= self._batch_rows:
             self._flush()
 
@@ -32,16 +32,14 @@ class Accumulator:
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         if not waiting:
             return
-        label, weight, *scores = (
+        label, weight, *columns = (
             np.concatenate(parts, dtype=np.float64) for parts in zip(*waiting, strict=True)
         )
-        clicks, others = split_rows(label, weight)
-        check_probabilities(*scores)
-        counted = weight > 0
-        self._count(clicks[counted], others[counted], np.stack([row[counted] for row in scores]))
+        counted = slice(None) if weight.all() else weight > 0
+        self._count(*(column[counted] for column in (*_split_rows(label, weight), *columns)))
 
 
-def split_rows(label: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _split_rows(label: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The clicks and the non-clicks that each row stands for."""
     if not _all_within(label, 1):
         raise InputError("Labels must lie between 0 and 1.")
@@ -54,10 +52,11 @@ def split_rows(label: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nd
     return clicks, weight - clicks
 
 
-def check_probabilities(*scores: np.ndarray) -> None:
-    """Refuse NaN, and anything else outside 0 to 1."""
-    if not all(_all_within(row, 1) for row in scores):
+def checked_probabilities(values: np.ndarray) -> np.ndarray:
+    """Values from 0 to 1, without -0.0, so that their bits sort as they do."""
+    if not _all_within(values, 1):
         raise InputError("Probabilities must lie between 0 and 1.")
+    return np.abs(values)
 
 
 def _all_within(values: np.ndarray, highest: float) -> bool:

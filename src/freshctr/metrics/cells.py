@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from freshctr.metrics.batches import checked_probabilities
+
 DROPPED = np.uint64(2**64 - 1)
 
 
@@ -54,7 +56,7 @@ class Cells:
 
 def score_bits(probability: np.ndarray) -> np.ndarray:
     """The float32 bits of each probability as uint64; they sort as the probabilities do."""
-    return np.abs(probability).astype(np.float32).view(np.uint32).astype(np.uint64)
+    return checked_probabilities(probability).astype(np.float32).view(np.uint32).astype(np.uint64)
 
 
 def placements(clicks: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -97,10 +97,11 @@ class Comparison(Accumulator):
         )
         return candidate, baseline, difference
 
-    def _count(self, clicks: np.ndarray, others: np.ndarray, scores: np.ndarray) -> None:
-        self._candidate._count(clicks, others, scores[:1])
-        self._baseline._count(clicks, others, scores[1:])
-        self._pairs.add(score_bits(scores[0]) << 32 | score_bits(scores[1]), clicks, others)
+    def _count(self, clicks: np.ndarray, others: np.ndarray, *columns: np.ndarray) -> None:
+        candidate, baseline = columns
+        self._candidate._count(clicks, others, candidate)
+        self._baseline._count(clicks, others, baseline)
+        self._pairs.add(score_bits(candidate) << 32 | score_bits(baseline), clicks, others)
 
 
 def compare(

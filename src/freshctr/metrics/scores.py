@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from freshctr.errors import InputError
-from freshctr.metrics.batches import Accumulator
+from freshctr.metrics.batches import Accumulator, checked_probabilities
 from freshctr.metrics.bootstrap import Bootstrap, Interval
 from freshctr.metrics.cells import Cells, placements
 from freshctr.metrics.formulas import cross_entropy, losses
@@ -89,8 +89,8 @@ class Scores(Accumulator):
         scores = self._scores()
         return self._table(np.digitize(scores, np.histogram_bin_edges(scores, bins)[1:-1]))
 
-    def _count(self, clicks: np.ndarray, others: np.ndarray, scores: np.ndarray) -> None:
-        probability = np.abs(scores[0])  # the bits of -0.0 would sort last
+    def _count(self, clicks: np.ndarray, others: np.ndarray, *columns: np.ndarray) -> None:
+        probability = checked_probabilities(columns[0])
         of_click, of_other = losses(probability)
         all_others = others * self._other_weight
         self._predicted += float(np.sum((clicks + all_others) * probability))
