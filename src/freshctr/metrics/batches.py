@@ -46,9 +46,10 @@ def _split_rows(label: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.n
     if not _all_within(weight, np.finfo(np.float64).max):
         raise InputError("Weights must be finite and not negative.")
     clicks = label * weight
-    # An aggregated log's click share is a float32, so its product is a whole number only nearly.
-    whole = np.rint(clicks)
-    clicks = np.where(np.abs(clicks - whole) < 1e-7 * clicks, np.minimum(whole, weight), clicks)
+    if weight.max(initial=0) > 1:
+        # An aggregated log's click share is a float32, so the product is only nearly whole.
+        whole = np.minimum(np.rint(clicks), weight)
+        clicks = np.where(np.abs(clicks - whole) < 1e-7 * clicks, whole, clicks)
     return clicks, weight - clicks
 
 

@@ -13,7 +13,7 @@ from freshctr.metrics.results import GroupedAuc
 
 GROUP_CELLS = 2**20
 SCORE_BITS = 30  # a float32 from 0 to 1 needs no more
-HASH_BITS = 33  # which leaves the top bit of a key clear, so that none is DROPPED
+HASH_BITS = 33
 ROUNDED_BITS = 12  # leaves a score three significant digits
 
 
