@@ -24,17 +24,27 @@ def period_index(times: ArrayLike, unit: PeriodUnit) -> np.ndarray:
     return seconds // (HOUR if unit == "hour" else DAY)
 
 
-def period_label(index: int, unit: PeriodUnit) -> str:
+def period_start(index: ArrayLike, unit: PeriodUnit) -> np.ndarray:
+    """The time at which each period begins."""
+    number = np.asarray(index, np.int64)
+    if unit == "month":
+        return number.astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)
+    if unit == "week":
+        return (7 * number - MONDAY_TO_EPOCH) * DAY
+    return number * (HOUR if unit == "hour" else DAY)
+
+
+def period_label(index: int, unit: PeriodUnit, *, calendar: bool = True) -> str:
     """A period as people write it: `2024-03-05 14:00`, `2024-03-05` or `2024-03`.
 
-    A week is named after its Monday.
+    A week is named after its Monday. Where times only count days, and there is no `calendar`, the
+    label is one such as `day 7`.
     """
-    if unit == "hour":
-        return f"{np.datetime64(int(index), 'h')}:00".replace("T", " ")
-    if unit == "month":
-        return str(np.datetime64(int(index), "M"))
-    day = 7 * index - MONDAY_TO_EPOCH if unit == "week" else index
-    return str(np.datetime64(int(day), "D"))
+    if not calendar:
+        return f"{unit} {index}"
+    start = np.datetime64(int(period_start(index, unit)), "s")
+    precision = {"hour": "m", "month": "M"}.get(unit, "D")
+    return str(start.astype(f"datetime64[{precision}]")).replace("T", " ")
 
 
 def choose_period(times: ArrayLike) -> PeriodUnit:

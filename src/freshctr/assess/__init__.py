@@ -1,0 +1,1 @@
+"""Putting a model to work on a log: scores to a file, quality figures, and the gate."""
