@@ -11,11 +11,14 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
+
+# Untyped, since callers leave out the first argument, which Numba's own annotations do not know.
+intrinsic: Any = extending.intrinsic
 
 
 def lanes_of(element: ir.Type) -> ir.VectorType:
@@ -26,6 +29,7 @@ def lanes_of(element: ir.Type) -> ir.VectorType:
 _I32 = ir.IntType(32)
 _FLOATS = lanes_of(ir.FloatType())
 _WORDS = lanes_of(_I32)
+_BYTES = lanes_of(ir.IntType(8))
 
 
 class _Floats(types.Type):
@@ -57,8 +61,8 @@ def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any)
 def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
     """An LLVM vector with `scalar` in every lane."""
     empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
-    first = builder.insert_element(empty, scalar, _I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
+    one = builder.insert_element(empty, scalar, _I32(0))
+    return builder.shuffle_vector(one, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
@@ -83,9 +87,64 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
         value = call_llvm(builder, name, stored, pointer, _I32(1), mask, stored(None))
         if array.dtype == types.uint16:
             return builder.bitcast(builder.shl(builder.zext(value, _WORDS), _WORDS(16)), _FLOATS)
-        return value if array.dtype == types.float32 else builder.sitofp(value, _FLOATS)
+        if array.dtype == types.float32:
+            return value
+        return (builder.sitofp if array.dtype.signed else builder.uitofp)(value, _FLOATS)
 
     return floats(array, types.intp, types.intp), generate
+
+
+def load_from(builder: Any, pointer: Any, stored: ir.Type) -> Any:
+    """The LLVM value of type `stored` at `pointer`, however that is aligned."""
+    return builder.load(builder.bitcast(pointer, stored.as_pointer()), align=1)
+
+
+@intrinsic
+def read(_: Any, array: Any, index: Any, kind: Any) -> Any:
+    """The scalar of NumPy type `kind` that starts at `index`, whatever the array's own type."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, array, args[0], args[1])
+        return load_from(builder, pointer, context.get_data_type(kind.instance_type))
+
+    return kind.instance_type(array, types.intp, kind), generate
+
+
+@intrinsic(prefer_literal=True)
+def load_packed(_: Any, array: Any, index: Any, bits: Any) -> Any:
+    """A whole vector from bytes that hold float32 (`bits` 32) or signed codes (8, or 4).
+
+    AVX2 cannot mask a load of bytes, so the array must have room for all the lanes.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, array, args[0], args[1])
+        if bits.literal_value == 32:
+            return load_from(builder, pointer, _FLOATS)
+        if bits.literal_value == 8:
+            return builder.sitofp(load_from(builder, pointer, _BYTES), _FLOATS)
+        pairs = load_from(builder, pointer, ir.VectorType(_BYTES.element, LANES // 2))
+        twice = builder.shuffle_vector(pairs, pairs, _WORDS([lane // 2 for lane in range(LANES)]))
+        on_top = builder.shl(builder.zext(twice, _WORDS), _WORDS([28, 24] * (LANES // 2)))
+        return builder.sitofp(builder.ashr(on_top, _WORDS(28)), _FLOATS)
+
+    return floats(array, types.intp, bits), generate
+
+
+@intrinsic
+def store_codes(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write every lane as the nearest of the bytes 0 to 255, ties to even."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[2]
+        for keep, limit in (">", _FLOATS(0.0)), ("<", _FLOATS(255.0)):
+            value = builder.select(builder.fcmp_ordered(keep, value, limit), value, limit)
+        # A float from 2^23 up has no fraction, so the sum's low bits are the rounded value.
+        rounded = builder.bitcast(builder.fadd(value, _FLOATS(2.0**23)), _WORDS)
+        pointer = builder.bitcast(address(context, builder, array, *args[:2]), _BYTES.as_pointer())
+        builder.store(builder.trunc(rounded, _BYTES), pointer, align=1)
+
+    return types.void(array, types.intp, floats), generate
 
 
 @intrinsic
@@ -109,6 +168,16 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
 def splat(_: Any, scalar: Any) -> Any:
     """`scalar` in every lane."""
     return floats(types.float32), lambda context, builder, _, args: broadcast(builder, args[0])
+
+
+@intrinsic
+def first(_: Any, vector: Any, count: Any) -> Any:
+    """The first `count` lanes; the others are zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_first_lanes(builder, args[1]), args[0], _FLOATS(0.0))
+
+    return floats(floats, types.intp), generate
 
 
 @intrinsic

@@ -1,0 +1,56 @@
+"""The back end that scores any network: our lookup, then its graph in ONNX Runtime."""
+
+from typing import Any
+
+import numpy as np
+
+from freshctr.artifact.checks import require
+from freshctr.artifact.table import Table
+from freshctr.errors import ModelError
+from freshctr.features.encoded import Encoded
+from freshctr.scoring.lookup import Lookup
+from freshctr.scoring.probability import to_probabilities
+
+_PIECE = 256
+"""Rows a call: few enough that the values between operators stay in the cache."""
+
+
+class OnnxBackend:
+    """Scores a graph from `embeddings` [B, F, d] and `numbers` [B, N] to `logit` [B]."""
+
+    def __init__(self, table: Table, bounds: np.ndarray, graph: bytes, offset: float) -> None:
+        self._lookup = Lookup.of(table, bounds)
+        self._offset = np.float32(offset)
+        self._session = _open(graph)
+        shapes = {given.name: given.shape[1:] for given in self._session.get_inputs()}
+        outputs = {result.name: len(result.shape) for result in self._session.get_outputs()}
+        known = shapes.keys() <= {"embeddings", "numbers"} and outputs.get("logit") == 1
+        require(known, "its graph does not take embeddings and numbers to a logit")
+        given = [len(bounds) - 1, table.dim]
+        read = shapes.get("embeddings", given if 0 in given else None)
+        require(given == read, f"its table gives embeddings {given} to a network that reads {read}")
+        self._inputs = tuple(shapes)
+
+    def score(self, encoded: Encoded, out: np.ndarray) -> None:
+        """Write each row's probability. Serial, and safe to call from many threads."""
+        numbers = np.ascontiguousarray(encoded.numbers, np.float32)
+        for start in range(0, len(out), _PIECE):
+            piece = slice(start, start + _PIECE)
+            embeddings, linear = self._lookup.gather(encoded.slots[piece])
+            inputs = {"embeddings": embeddings, "numbers": numbers[piece]}
+            (logits,) = self._session.run(["logit"], {name: inputs[name] for name in self._inputs})
+            np.add(logits, linear, out=out[piece])
+        out += self._offset
+        to_probabilities(out)
+
+
+def _open(graph: bytes) -> Any:
+    import onnxruntime  # Slow to import, and a fused model never needs it.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # Failures arrive as exceptions.
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no other base.
+        raise ModelError(f"ONNX Runtime cannot load the model's network: {error}") from None

@@ -1,0 +1,157 @@
+"""The integer matrix product at the heart of the fused kernel, for each kind of CPU.
+
+Numba's cache does not notice a change to this file: delete `__pycache__` folders after one.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from freshctr.kernels.simd import (
+    LANES,
+    address,
+    broadcast,
+    call_llvm,
+    intrinsic,
+    lanes_of,
+    load_from,
+)
+
+TILE_ROWS = 4
+TILE_OUTPUTS = 64
+GROUP = 4
+"""Inputs that one instruction multiplies and adds into each lane."""
+
+_I32 = ir.IntType(32)
+_WORDS = lanes_of(_I32)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+def padded(size: int, multiple: int) -> int:
+    """`size`, rounded up to a multiple."""
+    return -(-size // multiple) * multiple
+
+
+def tiled(weights: np.ndarray, inputs: int) -> np.ndarray:
+    """Weights [outputs, ≤ inputs], padded with zeros, in the order that `multiply_tile` reads."""
+    outputs = padded(len(weights), TILE_OUTPUTS)
+    full = np.zeros((outputs, inputs), np.int8)
+    full[: weights.shape[0], : weights.shape[1]] = weights
+    return full.reshape(outputs // LANES, LANES, inputs // GROUP, GROUP).swapaxes(1, 2).ravel()
+
+
+# Each of the three adds to a lane of `sums` the products of its four codes and its four weights.
+
+
+def _vnni(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
+    as_bytes = ir.VectorType(ir.IntType(8), GROUP * LANES)
+    codes, weights = (builder.bitcast(value, as_bytes) for value in (codes, weights))
+    return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", _WORDS, sums, codes, weights)
+
+
+def _avx2(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
+    words, shorts, as_bytes = (ir.VectorType(ir.IntType(bits), 256 // bits) for bits in (32, 16, 8))
+
+    def half(start: int) -> Any:
+        lanes = words(list(range(start, start + words.count)))
+        halves = (builder.shuffle_vector(value, value, lanes) for value in (codes, weights))
+        operands = (builder.bitcast(value, as_bytes) for value in halves)
+        pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *operands)
+        return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", words, pairs, shorts(1))
+
+    whole = builder.shuffle_vector(half(0), half(words.count), _WORDS(list(range(LANES))))
+    return builder.add(sums, whole)
+
+
+def _portable(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
+    def halves(value: Any, lanes: ir.VectorType, shift_down: Any) -> tuple[Any, Any]:
+        value, bits = builder.bitcast(value, lanes), lanes(lanes.element.width // 2)
+        return shift_down(builder.shl(value, bits), bits), shift_down(value, bits)
+
+    codes, weights = halves(codes, _SHORTS, builder.lshr), halves(weights, _SHORTS, builder.ashr)
+    pairs = builder.add(*map(builder.mul, codes, weights))
+    return builder.add(sums, builder.add(*halves(pairs, _WORDS, builder.ashr)))
+
+
+class _Instructions(NamedTuple):
+    accumulate: Callable[[Any, Any, Any, Any], Any]
+    vectors: int
+    """How many vectors of sums for each row fit in the registers."""
+
+
+_INSTRUCTIONS = {
+    "avx512vnni": _Instructions(_vnni, 4),
+    "avx2": _Instructions(_avx2, 1),
+    "portable": _Instructions(_portable, 1),
+}
+
+
+def usable_instructions() -> list[str]:
+    """The instruction sets that Numba's target has, the fastest first."""
+    context = numba.core.registry.cpu_target.target_context
+    _, _, features = context.codegen().magic_tuple()
+    usable = {"portable", *(name[1:] for name in features.split(",") if name.startswith("+"))}
+    if numba.config.CPU_NAME and numba.config.CPU_FEATURES is None:
+        usable.discard("avx512vnni")  # Given only another CPU's name, Numba lists this one's.
+    return [name for name in _INSTRUCTIONS if name in usable]
+
+
+def tile_multiplier(instructions: str | None = None) -> Any:
+    """`multiply_tile`, built on the named instructions or else the fastest."""
+
+    @intrinsic
+    def multiply_tile(
+        _: Any, codes: Any, code_at: Any, weights: Any, weight_at: Any, inputs: Any, sums: Any
+    ) -> Any:
+        """sums[TILE_ROWS, TILE_OUTPUTS] = codes[TILE_ROWS, inputs] @ `tiled` weights."""
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            chosen = _INSTRUCTIONS[instructions or usable_instructions()[0]]
+            code_start = address(context, builder, codes, args[0], args[1])
+            weight_start = address(context, builder, weights, args[2], args[3])
+            out = address(context, builder, sums, args[5], _I32(0))
+            for start in range(0, TILE_OUTPUTS // LANES, chosen.vectors):
+                vectors = range(start, start + chosen.vectors)
+                _sweep(builder, chosen, vectors, code_start, weight_start, args[4], out)
+
+        return types.void(codes, types.intp, weights, types.intp, types.intp, sums), generate
+
+    return multiply_tile
+
+
+def _sweep(
+    builder: Any,
+    instructions: _Instructions,
+    vectors: range,
+    codes: Any,
+    weights: Any,
+    inputs: Any,
+    out: Any,
+) -> None:
+    """Emit one pass over the inputs, which keeps the sums for `vectors` in registers."""
+    size = inputs.type
+
+    def at(start: Any, line: int, index: Any, width: int) -> Any:
+        offset = builder.add(builder.mul(inputs, size(line)), index)
+        return builder.gep(start, [builder.mul(offset, size(width))])
+
+    cells = product(range(TILE_ROWS), vectors)
+    sums = {cell: cgutils.alloca_once_value(builder, _WORDS(0)) for cell in cells}
+    with cgutils.for_range_slice(builder, size(0), inputs, size(GROUP)) as (index, _):
+        for (row, vector), register in sums.items():
+            group = broadcast(builder, load_from(builder, at(codes, row, index, 1), _I32))
+            factors = load_from(builder, at(weights, vector, index, LANES), _WORDS)
+            updated = instructions.accumulate(builder, builder.load(register), group, factors)
+            builder.store(updated, register)
+    for (row, vector), register in sums.items():
+        place = builder.gep(out, [size(row * TILE_OUTPUTS + vector * LANES)])
+        builder.store(builder.load(register), builder.bitcast(place, _WORDS.as_pointer()), align=4)
+
+
+multiply_tile = tile_multiplier()
