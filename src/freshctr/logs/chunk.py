@@ -21,6 +21,6 @@ class Chunk:
     impressions: np.ndarray | None = None
     """float32: how many rows each stands for, in an aggregated log."""
     time: np.ndarray | None = None
-    """int64: seconds since 1970 on the wall clock of the schema's zone. Day number n is 86,400 n."""
+    """int64: seconds since 1970 on the wall clock of the schema's zone. Day n is 86,400 n."""
     extra: dict[str, pa.Array] = field(default_factory=dict)
     """Columns asked for by name, as they were in the log."""

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from freshctr.config import Positive, Record
 
 
@@ -32,5 +34,5 @@ class Schema(Record):
     time_format: str | None = None
     timezone: str = "UTC"
     format: Literal["criteo", "avazu"] | None = None
-    ignored: dict[str, str] = {}
+    ignored: dict[str, str] = Field(default_factory=dict)
     """Columns left out, each with the reason."""

@@ -1,0 +1,114 @@
+"""What the converters of ids, numbers, labels and times share.
+
+Each has one plain function over a single value, which defines it, and a path through Arrow's
+kernels for the columns where that gives the same result.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshctr.errors import InputError
+
+TEXT = pa.string()
+SPACES = " \t\n\v\f\r"
+_OTHER_TEXT = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null())
+
+
+class BadValuesError(InputError):
+    """Values in a column that cannot be used. The message describes the first."""
+
+    def __init__(self, reason: str, bad: np.ndarray) -> None:
+        super().__init__(reason)
+        self.bad = bad
+        """For each row, whether it is one of them."""
+        self.column = ""
+
+    @property
+    def first(self) -> int:
+        return int(self.bad.argmax())
+
+
+def refuse(bad: np.ndarray, array: pa.Array, reason: str) -> None:
+    """Raise if any row is `bad`, with a message that is its value and then `reason`."""
+    if bad.any():
+        raise BadValuesError(f"{show(array[int(bad.argmax())].as_py())} {reason}", bad)
+
+
+def show(value: Any) -> str:
+    """A value as a message quotes it."""
+    if value is None or value == "":
+        return "a blank"
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def is_list(kind: pa.DataType) -> bool:
+    """Whether values of this type are lists."""
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and (
+        not pa.types.is_map(kind)
+    )
+
+
+def simplify(array: pa.Array) -> pa.Array:
+    """The same values, with categories written out and every kind of text as `string`."""
+    if isinstance(array, pa.DictionaryArray):
+        return simplify(array.dictionary).take(array.indices)
+    if isinstance(array, pa.UuidArray):
+        return pa.array([value and str(value) for value in array.to_pylist()], TEXT)
+    if array.type in _OTHER_TEXT or array.type == pa.binary_view():
+        try:
+            return array.cast(TEXT)
+        except pa.ArrowInvalid:
+            return map_distinct(array, decode, TEXT)
+    return array.cast(TEXT) if pa.types.is_decimal(array.type) else array
+
+
+def decode(value: bytes | None) -> str | None:
+    """Bytes as UTF-8 text."""
+    try:
+        return None if value is None else value.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{show(value)} is not UTF-8 text") from None
+
+
+def map_distinct(array: pa.Array, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+    """Apply `convert` once to each distinct value, null included."""
+    if pa.types.is_nested(array.type):
+        refuse(np.ones(len(array), bool), array, "holds several values where one is expected")
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    results: list[Any] = []
+    failed = np.zeros(len(encoded.dictionary), bool)
+    reason = ""
+    for index, value in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            results.append(convert(value))
+        except InputError as error:
+            failed[index] = True
+            reason = reason or str(error)
+    if reason:
+        raise BadValuesError(reason, failed[encoded.indices.to_numpy()])
+    return pa.array(results, kind).take(encoded.indices)
+
+
+def offsets(text: pa.Array) -> np.ndarray:
+    """Where each value of a `string` array starts in its data buffer, and where the last ends."""
+    return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+
+
+def flags(mask: pa.Array) -> np.ndarray:
+    """An Arrow mask as NumPy's, with null as false."""
+    return mask.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def any_match(text: pa.Array, pattern: str) -> bool:
+    """Whether any value matches the whole of a regular expression."""
+    return count_matches(text, pattern) > 0
+
+
+def count_matches(text: pa.Array, pattern: str) -> int:
+    """How many values match the whole of a regular expression."""
+    return pc.match_substring_regex(text, f"^(?:{pattern})$").true_count

@@ -1,0 +1,145 @@
+"""Batches of values as they were saved, to chunks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from freshctr.errors import InputError
+from freshctr.logs.arrays import BadValuesError, offsets, refuse
+from freshctr.logs.chunk import Chunk
+from freshctr.logs.ids import to_ids, to_lists
+from freshctr.logs.limits import MAX_CELL_BYTES
+from freshctr.logs.names import find_name, require_name
+from freshctr.logs.numbers import to_labels, to_numbers
+from freshctr.logs.part import Part
+from freshctr.logs.schema import Column, Schema
+from freshctr.logs.source import Batch
+from freshctr.logs.times import time_value, to_times
+
+T = TypeVar("T")
+
+
+def to_feature(array: pa.Array, column: Column) -> pa.Array:
+    """A column in the form that a chunk holds for its kind."""
+    if column.kind == "id":
+        return to_ids(array)
+    return to_numbers(array) if column.kind == "number" else to_lists(array, column.delimiter)
+
+
+class Converter:
+    """Finds a schema's columns in one part of a log, and converts its batches."""
+
+    def __init__(
+        self, part: Part, schema: Schema, labelled: bool, timed: bool, extra: Sequence[str]
+    ) -> None:
+        self.schema = schema
+        self._labelled = labelled
+        self._timed = timed and schema.clock != "none"
+        self._path_time = self._time_from_path(part) if self._timed else None
+        if labelled and not schema.label:
+            raise InputError("The log's label is not known; name it with --label.")
+        roles = [schema.label, schema.impressions, schema.weight] if labelled else []
+        roles += [schema.time] if self._timed and self._path_time is None else []
+        features = [column.name for column in schema.columns]
+        if not labelled and schema.position and not find_name(schema.position, part.names):
+            features = [name for name in features if name != schema.position]
+        wanted = [*filter(None, roles), *features, *extra]
+        self._names = {name: require_name(name, part.names, part.name) for name in wanted}
+        self._extra = extra
+        self.columns = list(dict.fromkeys(self._names.values()))
+        numbers = {self._names.get(c.name, "") for c in schema.columns if c.kind == "number"}
+        self.numbers = numbers - {"", *(self._names[name] for name in extra)}
+
+    def _time_from_path(self, part: Part) -> int | None:
+        """The time of all the part's rows, unless it has a time column."""
+        schema = self.schema
+        if schema.time and find_name(schema.time, part.names):
+            return None
+        if part.time is not None and isinstance(part.time, int) == (schema.clock == "counter"):
+            return time_value(part.time, schema)
+        if schema.time:
+            return None
+        example = "day_3" if schema.clock == "counter" else "2025-03-14"
+        raise InputError(
+            f"{part.name} has no time. This log takes times from file paths, "
+            f"so put one such as {example} in the file's name."
+        )
+
+    def chunk(self, batch: Batch) -> Chunk:
+        """The batch as a chunk, or a `BadValuesError`. A label of -1 is left as it is."""
+        schema = self.schema
+        fields: dict[str, Any] = {}
+        if self._labelled and schema.label:
+            fields = self._outcomes(batch, schema.label)
+        if self._path_time is not None:
+            fields["time"] = np.full(len(batch), self._path_time)
+        elif self._timed and schema.time:
+            fields["time"] = self._read(batch, schema.time, lambda array: to_times(array, schema))
+        columns = {column.name: self._feature(batch, column) for column in schema.columns}
+        extra = {name: batch.columns[self._names[name]] for name in self._extra}
+        return Chunk(len(batch), columns, extra=extra, **fields)
+
+    def _outcomes(self, batch: Batch, label: str) -> dict[str, np.ndarray]:
+        schema = self.schema
+        if schema.impressions:
+            views = self._read(batch, schema.impressions, _to_amounts)
+            shares = self._read(batch, label, lambda clicks: _to_shares(clicks, views))
+            fields = {"label": shares, "impressions": views}
+        else:
+            fields = {"label": self._read(batch, label, to_labels)}
+        if schema.weight:
+            fields["weight"] = self._read(batch, schema.weight, _to_amounts)
+        return {name: values.astype(np.float32, copy=False) for name, values in fields.items()}
+
+    def _feature(self, batch: Batch, column: Column) -> pa.Array:
+        if column.name not in self._names:
+            return to_feature(pa.nulls(len(batch)), column)
+        if column.kind == "number":
+            remedy = f"; correct it, or read the column as text with --id {column.name}"
+            return self._read(batch, column.name, to_numbers, remedy)
+        return self._read(
+            batch, column.name, lambda a: _limited(to_feature(a, column)), plain=False
+        )
+
+    def _read(
+        self,
+        batch: Batch,
+        name: str,
+        convert: Callable[[pa.Array], T],
+        remedy: str = "",
+        plain: bool = True,
+    ) -> T:
+        own = self._names[name]
+        try:
+            return convert(batch.plain(own) if plain else batch.columns[own])
+        except BadValuesError as error:
+            named = BadValuesError(f"{error}{remedy}", error.bad)
+            named.column = name
+            raise named from None
+
+
+def _to_amounts(array: pa.Array) -> np.ndarray:
+    values = to_numbers(array).to_numpy()
+    refuse(~((values >= 0) & (values < 1e30)), array, "is not a number of zero or more")
+    return values
+
+
+def _to_shares(array: pa.Array, views: np.ndarray) -> np.ndarray:
+    clicks = _to_amounts(array)
+    refuse(clicks > views, array, "is more clicks than the row has impressions")
+    return np.divide(clicks, views, out=np.zeros_like(clicks), where=views > 0)
+
+
+def _limited(array: pa.Array) -> pa.Array:
+    """The ids or lists themselves, unless a row's text is over the limit."""
+    is_text = isinstance(array, pa.StringArray)
+    text = array if is_text else array.values
+    if len(text) and text.buffers()[2] and text.buffers()[2].size > MAX_CELL_BYTES:
+        ends = offsets(text) if is_text else offsets(text)[array.offsets.to_numpy()]
+        if (too_long := np.diff(ends) > MAX_CELL_BYTES).any():
+            raise BadValuesError(
+                f"the cell is over the limit of {MAX_CELL_BYTES:,} bytes", too_long
+            )
+    return array

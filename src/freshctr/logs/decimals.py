@@ -1,0 +1,57 @@
+"""Numbers as spreadsheets write them, with decimal commas and separators between thousands."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshctr.logs.arrays import SPACES
+from freshctr.logs.numbers import MISSING_WORDS, NUMBER
+
+_GAPS = " \u00a0\u202f'’"
+_THOUSANDS = {".": f"[,{_GAPS}]", ",": f"[.{_GAPS}]"}
+WRITTEN = {
+    mark: rf"[-+]?(?:[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+|[0-9]+)"
+    rf"(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?"
+    for mark, gap in _THOUSANDS.items()
+}
+"""A number under each decimal mark."""
+
+
+def plain_numbers(text: pa.Array, mark: str) -> pa.Array:
+    """Rewrite the values that are numbers under a decimal mark, and leave the rest."""
+    text = pc.ascii_trim_whitespace(text)
+    plain = pc.replace_substring(pc.replace_substring_regex(text, _THOUSANDS[mark], ""), mark, ".")
+    return pc.if_else(pc.match_substring_regex(text, f"^{WRITTEN[mark]}$"), plain, text)
+
+
+def decimal_marks(columns: dict[str, Sequence[str]], delimiter: str) -> dict[str, str]:
+    """The decimal mark of each column of numbers, judged by a file's first cells.
+
+    A column such as `1,234` that fits both marks follows the rest of the file. If that does not
+    settle it either, it gets no mark, and reading it as a number is refused.
+    """
+    fitting = {name: _fitting_marks(cells) for name, cells in columns.items()}
+    certain = {mark for marks in fitting.values() if len(marks) == 1 for mark in marks}
+    if delimiter != ";" and "." in certain:
+        certain.discard(",")  # `3,7` beside `1.5` is more likely a list than a number
+    pointed = any("." in "".join(columns[name]) for name, marks in fitting.items() if marks)
+    if delimiter == ";" and not certain and not pointed:
+        certain = {","}
+    choices = {name: marks & certain for name, marks in fitting.items()}
+    return {name: marks.pop() for name, marks in choices.items() if len(marks) == 1}
+
+
+def _fitting_marks(cells: Sequence[str]) -> set[str]:
+    """The marks under which most cells are numbers; both, if they do equally well."""
+    values = [
+        text for cell in set(cells) if (text := cell.strip(SPACES)).lower() not in MISSING_WORDS
+    ]
+    patterns = {".": f"{WRITTEN['.']}|{NUMBER}", ",": WRITTEN[","]}
+    counts = {
+        mark: sum(map(bool, map(re.compile(pattern).fullmatch, values)))
+        for mark, pattern in patterns.items()
+    }
+    most = max(counts.values())
+    return {mark for mark, count in counts.items() if count == most >= 0.9 * len(values)}

@@ -1,0 +1,214 @@
+"""CSV and TSV.
+
+Arrow parses a block of lines at a time. Only if it fails, or may have passed over a fault, is the
+block checked line by line; the sound rows then go back to Arrow.
+"""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from freshctr.logs import text as text_files
+from freshctr.logs.dialect import read_dialect
+from freshctr.logs.limits import MAX_ROW_BYTES
+from freshctr.logs.source import Batch, Request, numbered
+from freshctr.logs.text import Lines, TextFile
+
+_MAX_PARSING_THREADS = 16
+_UNCLOSED = "a quote is opened and never closed"
+
+
+class DelimitedSource:
+    """A file of delimited text."""
+
+    def __init__(self, text: TextFile, head: bytes, is_criteo: bool) -> None:
+        self._text = text
+        self._dialect = read_dialect(head.decode(errors="replace"), is_criteo)
+        self._blank = f"{self._dialect.delimiter} \t\r\n".encode()
+        self.names = self._dialect.names
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        threads = min(pa.cpu_count(), _MAX_PARSING_THREADS)
+        line = 1
+        with Lines(self._text) as lines:
+            for block in lines.blocks(text_files.BLOCK_BYTES * threads):
+                while block and line <= self._dialect.lines_above_rows:
+                    block, line = _without_first_line(block), line + 1
+                if not block:
+                    continue
+                table = self._parse_if_regular(block, request, threads)
+                if table is not None:
+                    rows = numbered(line, len(table))
+                    line += len(table)
+                else:
+                    block, rows, line = self._sound_rows(block, line, lines, request)
+                    if not block:
+                        continue
+                    table = self._parse(block, request, threads=1, multiline=True)
+                yield from self._split(table, rows, request, lines.done)
+
+    def _split(
+        self, table: pa.Table, rows: np.ndarray, request: Request, done: float
+    ) -> Iterator[Batch]:
+        for part in table.to_batches():
+            columns = dict(zip(request.columns, part.columns, strict=False))
+            yield Batch(columns, rows[: len(part)], done, self._dialect.decimal_marks)
+            rows = rows[len(part) :]
+
+    def _parse_if_regular(self, block: bytes, request: Request, threads: int) -> pa.Table | None:
+        """The block's rows, if each line is certainly one sound row."""
+        quoted = b'"' in block
+        if quoted and self._dialect.padded:
+            return None
+        try:
+            table = self._parse(block, request, threads, multiline=False)
+        except pa.ArrowInvalid:
+            return None
+        if quoted:
+            last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+            line_count = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+            if line_count != len(table) or self._ends_in_quote(last_line):
+                return None
+        return None if _has_blank_row(table) else table
+
+    def _parse(self, block: bytes, request: Request, threads: int, multiline: bool) -> pa.Table:
+        """The requested columns, with numbers as floats if they all are plain, else as text."""
+        marks = self._dialect.decimal_marks
+        numbers = {name for name in request.numbers if marks.get(name) != ","}
+        read = pyarrow.csv.ReadOptions(
+            column_names=[str(index) for index in range(len(self.names))],
+            block_size=len(block) // threads + 2**16,
+            use_threads=threads > 1,
+        )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter=self._dialect.delimiter,
+            newlines_in_values=multiline,
+            ignore_empty_lines=False,
+        )
+
+        def attempt(numbers: set[str]) -> pa.Table:
+            kinds = {
+                str(self.names.index(name)): pa.float64() if name in numbers else pa.string()
+                for name in request.columns or self.names[:1]
+            }
+            convert = pyarrow.csv.ConvertOptions(
+                column_types=kinds, include_columns=list(kinds), null_values=[""]
+            )
+            return pyarrow.csv.read_csv(pa.BufferReader(block), read, parse, convert)
+
+        try:
+            return attempt(numbers)
+        except pa.ArrowInvalid:
+            if not numbers:
+                raise
+        return attempt(set())
+
+    def _sound_rows(
+        self, block: bytes, line: int, lines: Lines, request: Request
+    ) -> tuple[bytes, np.ndarray, int]:
+        """The block without its blank and malformed rows, their line numbers, and the next line."""
+        pending = deque(block.splitlines(keepends=True))
+        left = len(pending)
+        kept, rows = [], []
+        while left > 0:
+            record = [pending.popleft()]
+            if b'"' in record[0] and self._ends_in_quote(record[0]):
+                record = self._quoted_record(record[0], pending, lines)
+            raw = b"".join(record)
+            is_row = raw.strip(self._blank) or (request.keep_empty_rows and self._is_full(raw))
+            if is_row and (fault := self._fault(raw)):
+                request.bad_row(line, fault)
+            elif is_row:
+                kept.append(self._unpadded(raw) if self._dialect.padded and b'"' in raw else raw)
+                rows.append(line)
+            line += len(record)
+            left -= len(record)
+        lines.put_back(b"".join(pending))
+        return b"".join(kept), np.array(rows, np.int64), line
+
+    def _quoted_record(self, first: bytes, pending: deque[bytes], lines: Lines) -> list[bytes]:
+        """The lines of a row with quoted line breaks; `first` alone if its quote stays open."""
+        record = [first]
+
+        def following() -> Iterator[str]:
+            yield first.decode("latin-1")
+            size = len(first)
+            while size <= MAX_ROW_BYTES:
+                if not pending:
+                    pending.extend(lines.block(MAX_ROW_BYTES).splitlines(keepends=True))
+                if not pending:
+                    return
+                record.append(pending.popleft())
+                size += len(record[-1])
+                yield record[-1].decode("latin-1")
+
+        try:
+            if len(next(self._reader(following(), strict=True))) == len(self.names):
+                return record
+        except csv.Error:
+            pass
+        pending.extendleft(reversed(record[1:]))
+        return [first]
+
+    def _is_full(self, raw: bytes) -> bool:
+        return raw.count(self._dialect.delimiter.encode()) == len(self.names) - 1
+
+    def _fault(self, raw: bytes) -> str | None:
+        if len(raw) > MAX_ROW_BYTES:
+            return f"the row is over the limit of {MAX_ROW_BYTES:,} bytes"
+        try:
+            row = raw.decode()
+            if '"' not in row:
+                width = row.count(self._dialect.delimiter) + 1
+            elif self._ends_in_quote(raw):
+                return _UNCLOSED
+            else:
+                width = len(next(self._reader([row])))
+        except UnicodeDecodeError:
+            return "the text is not UTF-8; save the file as UTF-8 (in Excel, as 'CSV UTF-8')"
+        except csv.Error:
+            return "a cell is over the limit on its size"
+        return None if width == len(self.names) else f"it has {width} cells, not {len(self.names)}"
+
+    def _ends_in_quote(self, raw: bytes) -> bool:
+        reader = self._reader([raw.decode("latin-1"), "\n"])
+        try:
+            next(reader)
+        except csv.Error:
+            return False
+        return reader.line_num > 1
+
+    def _reader(self, lines: Iterator[str] | Sequence[str], strict: bool = False) -> Any:
+        dialect = self._dialect
+        return csv.reader(
+            lines, delimiter=dialect.delimiter, skipinitialspace=dialect.padded, strict=strict
+        )
+
+    def _unpadded(self, raw: bytes) -> bytes:
+        row = io.StringIO()
+        csv.writer(row, delimiter=self._dialect.delimiter).writerows(self._reader([raw.decode()]))
+        return row.getvalue().encode()
+
+
+def _without_first_line(block: bytes) -> bytes:
+    first = block[: block.find(b"\n") + 1 or None].splitlines(keepends=True)[0]
+    return block[len(first) :]
+
+
+def _has_blank_row(table: pa.Table) -> bool:
+    """Whether some row is blank in every column read. The first column usually settles it."""
+    blank = None
+    for column in table.columns:
+        is_text = column.type == pa.string()
+        empty = pc.equal(pc.ascii_trim_whitespace(column), "") if is_text else column.is_null()
+        blank = empty if blank is None else pc.and_(blank, empty)
+        if not pc.any(blank).as_py():
+            return False
+    return True

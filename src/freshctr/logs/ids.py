@@ -1,0 +1,158 @@
+"""Ids, and lists of them, as text that is the same whatever type they were saved in."""
+
+import math
+import re
+import unicodedata
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshctr.errors import InputError
+from freshctr.logs.arrays import (
+    SPACES,
+    TEXT,
+    BadValuesError,
+    any_match,
+    decode,
+    flags,
+    is_list,
+    map_distinct,
+    offsets,
+    refuse,
+    show,
+    simplify,
+)
+from freshctr.logs.limits import MAX_LIST_ITEMS
+
+# How an integer is written once a blank in its column, or a spreadsheet, has made it a float.
+_WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
+_ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
+_FLOAT_TEXT = re.compile(f"({_WIDENED})|{_ROUNDED}")
+_LOST_DIGITS = "is a float too large to be an exact id; save the column as text or integers"
+
+
+def id_text(value: Any) -> str:
+    """One id as text, with "" for missing. `123`, `"123"` and `123.0` give the same."""
+    if isinstance(value, str):
+        return _tidy_text(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer):
+        return str(value)
+    if isinstance(value, float | np.floating):
+        return _float_text(value)
+    if is_missing(value):
+        return ""
+    if isinstance(value, bytes):
+        return id_text(decode(value))
+    if isinstance(value, Decimal | UUID | date | time):
+        return _tidy_text(str(value))
+    raise InputError(f"{show(value)} is not an id")
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN, or pandas' NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _tidy_text(text: str) -> str:
+    if text.isalnum() and text.isascii():
+        return text
+    text = text.strip(SPACES)
+    if not text.isascii():
+        if re.search("[\ud800-\udfff]", text):
+            raise InputError(f"{show(text)} is not valid Unicode text")
+        return unicodedata.normalize("NFC", text)
+    match = _FLOAT_TEXT.fullmatch(text)
+    if match is None:
+        return text
+    if not match[1] or abs(float(text)) >= 2**53:
+        raise InputError(f"{show(text)} {_LOST_DIGITS}")
+    return text.removesuffix(".0")
+
+
+def _float_text(value: float | np.floating) -> str:
+    if not math.isfinite(value):
+        return ""
+    if abs(float(value)) >= _exact_below(np.result_type(value)):
+        raise InputError(f"{float(value)} {_LOST_DIGITS}")
+    return str(int(value)) if value == int(value) else str(value)
+
+
+def _exact_below(kind: np.dtype) -> int:
+    return 2 ** (np.finfo(kind).nmant + 1)
+
+
+def to_ids(array: pa.Array) -> pa.Array:
+    """A column of ids as `string` without nulls."""
+    if not isinstance(array, pa.StringArray):
+        array = simplify(array)
+        if pa.types.is_floating(array.type):
+            return _float_ids(array)
+        if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
+            return array.cast(TEXT).fill_null("")
+        if array.type != TEXT:
+            return map_distinct(array, id_text, TEXT)
+    return _tidy(array.fill_null("") if array.null_count else array)
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    """`_tidy_text` over a column, which most columns need only be scanned for."""
+    _, starts, data = text.buffers()
+    if not len(text) or not data:
+        return text
+    bounds, first = memoryview(starts).cast("B")[: len(starts) // 4 * 4].cast("i"), text.offset
+    start, stop = bounds[first], bounds[first + len(text)]
+    codes = np.frombuffer(data, np.int8, stop - start, start)
+    # Signed, so that bytes outside ASCII come lowest; spaces, "+" and "." all lie below "0".
+    lowest = codes[codes.argmin()] if stop > start else ord("0")
+    if lowest >= ord("0"):
+        return text
+    if lowest < 0:
+        return map_distinct(text, id_text, TEXT)
+    if lowest <= ord(" "):
+        text = pc.ascii_trim_whitespace(text)
+    raw = codes.tobytes()
+    if (b"." in raw or b"+" in raw) and any_match(text, _FLOAT_TEXT.pattern):
+        return map_distinct(text, id_text, TEXT)
+    return text
+
+
+def _float_ids(array: pa.Array) -> pa.Array:
+    values = array.to_numpy(zero_copy_only=False)
+    known = np.isfinite(values)
+    refuse(known & (np.abs(values) >= _exact_below(values.dtype)), array, _LOST_DIGITS)
+    whole = np.where(known, values, 0).astype(np.int64)
+    if (whole == values)[known].all():
+        return pa.array(whole, mask=~known).cast(TEXT).fill_null("")
+    as_saved = values.dtype.type
+    return map_distinct(pa.array(values), lambda value: _float_text(as_saved(value)), TEXT)
+
+
+def to_lists(array: pa.Array, delimiter: str | None) -> pa.Array:
+    """A column of lists as `list<string>`, without blank items. A lone id is a list of one."""
+    if not is_list(array.type):
+        text = to_ids(array)
+        if delimiter:
+            array = pc.split_pattern(text, delimiter, max_splits=MAX_LIST_ITEMS)
+        else:
+            array = pa.ListArray.from_arrays(np.arange(len(text) + 1, dtype=np.int32), text)
+    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+    if (too_long := lengths > MAX_LIST_ITEMS).any():
+        raise BadValuesError(f"the list is over the limit of {MAX_LIST_ITEMS:,} items", too_long)
+    rows = np.repeat(np.arange(len(array)), lengths)
+    try:
+        items = to_ids(array.flatten())
+    except BadValuesError as error:
+        bad = np.bincount(rows[error.bad], minlength=len(array)) > 0
+        raise BadValuesError(str(error), bad) from None
+    filled = np.diff(offsets(items)) > 0 if len(items) else flags(items.is_valid())
+    ends = np.cumsum(np.bincount(rows[filled] + 1, minlength=len(array) + 1), dtype=np.int32)
+    return pa.ListArray.from_arrays(ends, items if filled.all() else items.filter(filled))

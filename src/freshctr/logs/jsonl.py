@@ -1,0 +1,123 @@
+"""JSON Lines. Arrow parses a block where its types are regular, and Python's parser the rest."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from freshctr.logs import text as text_files
+from freshctr.logs.arrays import BadValuesError
+from freshctr.logs.limits import MAX_ROW_BYTES
+from freshctr.logs.source import Batch, Request, numbered
+from freshctr.logs.tables import from_values
+from freshctr.logs.text import Lines, TextFile
+
+_KEYS_WITHIN_BYTES = 2 * 2**20
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+class JsonLinesSource:
+    """A file with one JSON object on each line. A key that a line lacks is a missing value."""
+
+    def __init__(self, text: TextFile) -> None:
+        self._text = text
+        self._examples: dict[str, Any] = {}
+        for line in text.head(_KEYS_WITHIN_BYTES).splitlines():
+            record = _record(line)
+            for name, value in record.items() if isinstance(record, dict) else ():
+                if self._examples.get(name) in (None, []):
+                    self._examples[name] = value
+        self.names = list(self._examples)
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        line = 1
+        with Lines(self._text) as lines:
+            for block in lines.blocks(text_files.BLOCK_BYTES):
+                raw_lines = block.splitlines()
+                columns = self._parse_if_regular(block, raw_lines, request)
+                rows = numbered(line, len(raw_lines))
+                if columns is None:
+                    columns, rows = _parse_each(raw_lines, line, request)
+                yield Batch(columns, rows, lines.done)
+                line += len(raw_lines)
+
+    def _parse_if_regular(
+        self, block: bytes, raw_lines: list[bytes], request: Request
+    ) -> dict[str, pa.Array] | None:
+        """The block's columns, if each line is one object with the types of the first values."""
+        kinds = {name: self._arrow_type(name, request) for name in request.columns}
+        # Arrow's parser takes `null` for a row, and recurses without limit.
+        suspect = any(
+            line[:1] != b"{" or len(line) > MAX_ROW_BYTES or (len(line) > 2000 and _is_deep(line))
+            for line in raw_lines
+        )
+        if suspect or not kinds or None in kinds.values():
+            return None
+        read = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+        parse = pyarrow.json.ParseOptions(
+            explicit_schema=pa.schema(kinds), unexpected_field_behavior="ignore"
+        )
+        try:
+            table = pyarrow.json.read_json(pa.BufferReader(block), read, parse)
+            table.validate(full=True)
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != len(raw_lines):
+            return None
+        return {name: table[name].combine_chunks() for name in kinds}
+
+    def _arrow_type(self, name: str, request: Request) -> pa.DataType | None:
+        example = self._examples.get(name)
+        if example is None:
+            return pa.string()
+        if isinstance(example, list):
+            item = _ARROW_TYPES.get(type(example[0]) if example else str)
+            return None if item in (None, pa.float64()) else pa.list_(item)
+        if type(example) is int and name in request.numbers:
+            return pa.float64()
+        return _ARROW_TYPES.get(type(example))
+
+
+def _is_deep(line: bytes) -> bool:
+    return line.count(b"[") + line.count(b"{") > 1000
+
+
+def _record(line: bytes) -> dict[str, Any] | str:
+    """The object on a line, or the reason why there is none."""
+    if len(line) > MAX_ROW_BYTES:
+        return f"the row is over the limit of {MAX_ROW_BYTES:,} bytes"
+    try:
+        record = json.loads(line.decode())
+    except UnicodeDecodeError:
+        return "the text is not UTF-8; save the file as UTF-8"
+    except RecursionError:
+        return "it is nested too deeply"
+    except ValueError as error:
+        return f"it is not one JSON object ({getattr(error, 'msg', error)})"
+    return record if isinstance(record, dict) else "it is not one JSON object"
+
+
+def _parse_each(
+    raw_lines: list[bytes], first: int, request: Request
+) -> tuple[dict[str, pa.Array], np.ndarray]:
+    records: dict[int, dict[str, Any]] = {}
+    for row, line in enumerate(raw_lines, first):
+        if line.strip():
+            record = _record(line)
+            if isinstance(record, dict):
+                records[row] = record
+            else:
+                request.bad_row(row, record)
+    while True:
+        try:
+            columns = {}
+            for name in request.columns:
+                columns[name] = from_values([record.get(name) for record in records.values()])
+            return columns, np.array(list(records), np.int64)
+        except BadValuesError as error:
+            row = list(records)[error.first]
+            request.bad_row(row, f"in column {name!r}, {error}")
+            del records[row]

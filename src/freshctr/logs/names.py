@@ -1,0 +1,49 @@
+"""Column names: matched whatever their letter case and spacing, and sorted as people count."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
+
+from freshctr.errors import InputError, did_you_mean
+
+_CRITEO_PARQUET_NAME = re.compile(r"(?:(i)ntegerfeature|(c)ategoricalfeature)(\d+)")
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """What all spellings of a name share: `User ID`, `user_id` and `userId` give `userid`."""
+    key = re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold())
+    return _CRITEO_PARQUET_NAME.sub(r"\1\2\3", key)
+
+
+def natural_key(text: str) -> list[str | int]:
+    """Sorts `day_2` before `day_10`."""
+    parts = re.split(r"([0-9]+)", text)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """The one of `names` that is `name`, or else is spelled like it."""
+    if name in names:
+        return name
+    key = name_key(name)
+    matches = [other for other in names if name_key(str(other)) == key]
+    if len(matches) > 1:
+        raise InputError(f"Column {name!r} could be {matches[0]!r} or {matches[1]!r}; rename one.")
+    return matches[0] if matches else None
+
+
+def require_name(name: str, names: Collection[str], place: str) -> str:
+    """Like `find_name`, where an absent column is an error in `place`."""
+    found = find_name(name, names)
+    if found is None:
+        hint = did_you_mean(name, map(str, names)) or f" It has {list_names(names)}."
+        raise InputError(f"{place} has no column {name!r}.{hint}")
+    return found
+
+
+def list_names(names: Collection[str], most: int = 12) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(repr(str(name)[:40]) for name in list(names)[:most]) or "no columns"
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
