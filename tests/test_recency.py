@@ -1,8 +1,20 @@
+import datetime
+
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from freshctr.errors import InputError
-from freshctr.recency import choose_period, period_index, period_label, scheme_weights, usual_span
+from freshctr.recency import (
+    choose_period,
+    period_index,
+    period_label,
+    recency_weights,
+    scheme_weights,
+    usual_span,
+)
 
 DAY = 86_400
 
@@ -111,3 +123,61 @@ def test_scaled_weights_have_mean_one_over_any_span(scheme, counts):
 def test_a_scheme_that_cannot_be_used_is_named(scheme, message):
     with pytest.raises(InputError, match=message):
         scheme_weights([1, 2], scheme)
+
+
+DATES = ["2024-03-04", "2024-03-01", "2024-03-02"]
+STAMPS = np.array(DATES, "datetime64[s]")
+COLUMNS = {
+    "text": DATES,
+    "numpy text": np.array(DATES),
+    "iso": [f"{day}T13:30:00Z" for day in DATES],
+    "days": STAMPS.astype("datetime64[D]"),
+    "nanoseconds": STAMPS.astype("datetime64[ns]"),
+    "dates": tuple(map(datetime.date.fromisoformat, DATES)),
+    "datetimes": STAMPS.tolist(),
+    "pandas": pd.Series(STAMPS, index=[7, 2, 5]),
+    "pandas index": pd.DatetimeIndex(STAMPS, tz="UTC"),
+    "polars": pl.Series(DATES).str.to_date(),
+    "arrow": pa.chunked_array([STAMPS[:1], STAMPS[1:]]),
+    "unix": seconds(*DATES),
+    "unix milliseconds": seconds(*DATES) * 1000.0,
+    "digits": [20240304, 20240301, 20240302],
+    "day numbers": [3, 0, 1],
+}
+
+
+@pytest.mark.parametrize("form", COLUMNS)
+def test_any_column_of_times_gives_the_same_weights(form):
+    np.testing.assert_allclose(recency_weights(COLUMNS[form], scaled=False), [1, 0.25, 0.5])
+
+
+@pytest.mark.parametrize("scheme", ["linear", "exp", "half-life:2d"])
+def test_strays_count_as_oldest_and_flatten_nothing(scheme):
+    clean = np.repeat(every(DAY, 8), 50)
+    weights = recency_weights(np.append(clean, seconds("1970-01-01", "2099-01-01")), scheme)
+    np.testing.assert_allclose(weights, recency_weights(np.append(clean, clean[:2]), scheme))
+    assert weights.mean() == pytest.approx(1)
+
+
+def test_the_period_and_the_zone_can_be_set():
+    times = ["2024-03-01T21:00Z", "2024-03-01T23:30Z"]
+    np.testing.assert_allclose(recency_weights(times), [0.5, 1.5])
+    np.testing.assert_allclose(recency_weights(times, period="day"), [1, 1])
+    in_paris = recency_weights(times, period="day", timezone="Europe/Paris")
+    np.testing.assert_allclose(in_paris, [2 / 3, 4 / 3])
+    assert recency_weights([]).size == 0
+
+
+@pytest.mark.parametrize(
+    ("times", "settings", "message"),
+    [
+        (["2024-03-01", None], {}, "row 2.*blank"),
+        (["soon"], {}, "soon"),
+        ("2024-03-01", {}, "column"),
+        (DATES, {"period": "year"}, "period"),
+        (DATES, {"alpha": -1}, "alpha"),
+    ],
+)
+def test_bad_times_and_settings_are_named(times, settings, message):
+    with pytest.raises(InputError, match=message):
+        recency_weights(times, **settings)

@@ -3,11 +3,25 @@
 Times are int64 seconds since 1970 on the log's wall clock, as in `Chunk.time`.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from freshctr.config import HALF_LIFE_PREFIX, RECENCY_SCHEMES, PeriodUnit, parse_duration
+from freshctr.config import (
+    HALF_LIFE_PREFIX,
+    RECENCY_SCHEMES,
+    LogSettings,
+    PeriodUnit,
+    TrainingSettings,
+    parse_duration,
+)
 from freshctr.errors import InputError
+from freshctr.logs import Schema, open_log
+from freshctr.logs.clock import infer_clock
+from freshctr.logs.part import Part
+from freshctr.logs.sample import take_sample
+from freshctr.logs.tables import is_scalar
 
 HOUR = 3600
 DAY = 86_400
@@ -131,3 +145,49 @@ def _log_weights(t: np.ndarray, scheme: str, alpha: float) -> np.ndarray:
             return np.log((newest - t + 1) / newest)
     known = ", ".join(RECENCY_SCHEMES)
     raise InputError(f"There is no recency scheme {scheme!r}; choose {known} or half-life:3d.")
+
+
+def recency_weights(
+    times: Any,
+    scheme: str = "linear",
+    *,
+    period: PeriodUnit | None = None,
+    alpha: float = 1.0,
+    scaled: bool = True,
+    timezone: str = "UTC",
+    time_format: str | None = None,
+) -> np.ndarray:
+    """A float64 weight for each row, from its time. Stray dates count as the oldest.
+
+    Args:
+        times: A column of dates, datetimes, ISO strings, Unix times or day numbers.
+        scheme: `none`, `linear`, `log`, `exp`, `anti`, or one such as `half-life:3d`.
+        period: The step in which age is counted; by default it follows the times.
+        alpha: The factor of `linear`, which scaling cancels.
+        scaled: Make the mean 1. Otherwise the weights are the paper's.
+        timezone: The zone in which days are cut.
+        time_format: How the times are written, where that is ambiguous.
+    """
+    TrainingSettings.parse({"recency": scheme, "period": period, "recency_alpha": alpha})
+    settings = LogSettings.parse({"timezone": timezone, "time_format": time_format})
+    if is_scalar(times):
+        raise InputError("The times must be a column, with one for each row.")
+    if not len(times):
+        return np.empty(0)
+    seconds = _read_times(times, settings)
+    hours, rows = np.unique(period_index(seconds, "hour"), return_counts=True)
+    first, last = usual_span(hours * HOUR, rows)
+    is_usual = (first <= seconds) & (seconds < last + HOUR)
+    seconds = np.where(is_usual, seconds, seconds[is_usual].min())
+    periods = period_index(seconds, period or choose_period(seconds))
+    return scheme_weights(periods, scheme, ages=seconds.max() - seconds, alpha=alpha, scaled=scaled)
+
+
+def _read_times(times: Any, settings: LogSettings) -> np.ndarray:
+    table = {"times": times}
+    parts = [Part(None, table)]
+    sample = take_sample(parts, ["times"], skip_bad_rows=False)
+    schema = Schema(columns=(), timezone=settings.timezone).replace(
+        **infer_clock(parts, sample.columns, "times", settings)
+    )
+    return np.concatenate([chunk.time for chunk in open_log(table).chunks(schema, labelled=False)])
