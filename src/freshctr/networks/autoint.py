@@ -1,5 +1,6 @@
 """AutoInt (Song et al., 2019)."""
 
+import torch
 from torch import Tensor, nn
 
 from freshctr.config import NetworkSettings
@@ -15,11 +16,10 @@ class AutoInt(Network):
 
     def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
-        heads, width = settings.attention_heads, settings.attention_heads * settings.attention_dim
-        layers = settings.attention_layers if inputs.fields else 0
-        self.attention = nn.Sequential(
-            *(Attention(width if depth else inputs.dim, width, heads) for depth in range(layers))
-        )
+        heads, head_width = settings.attention_heads, settings.attention_dim
+        width = heads * head_width
+        reads = [inputs.dim] + [width] * (settings.attention_layers - 1) if inputs.fields else []
+        self.attention = nn.Sequential(*(Attention(read, heads, head_width) for read in reads))
         hidden = settings.hidden if settings.attention_mlp else ()
         self.mlp = Mlp(inputs.width, hidden, settings)
         self.head = Head(len(inputs.fields) * width + sum(hidden[-1:]), linear=inputs.numbers)
@@ -30,16 +30,24 @@ class AutoInt(Network):
 
 
 class Attention(nn.Module):
-    """X′ = ReLU([A¹XW_V¹, …, AᴴXW_Vᴴ] + XW_res), where Aʰ = softmax(XW_Qʰ (XW_Kʰ)ᵀ)."""
+    """X′ = ReLU([A¹XW_V¹, …, AᴴXW_Vᴴ] + XW_res), where Aʰ = softmax(XW_Qʰ (XW_Kʰ)ᵀ) by row.
 
-    def __init__(self, inputs: int, outputs: int, heads: int) -> None:
+    Grouped as (XW_QʰW_Kʰᵀ)Xᵀ and (AʰX)W_Vʰ, every head has X itself for its keys and values, so
+    two batched products serve all heads and nothing is copied between them.
+    """
+
+    def __init__(self, inputs: int, heads: int, head_width: int) -> None:
         super().__init__()
-        self.heads = heads
-        # W_Q, W_K, W_V and W_res, each with its heads side by side.
-        self.weight = random_weight(4, inputs, outputs, fan_in=inputs)
+        self.query = random_weight(heads, inputs, head_width, fan_in=inputs)
+        self.key = random_weight(heads, inputs, head_width, fan_in=inputs)
+        self.value = random_weight(heads, inputs, head_width, fan_in=inputs)
+        self.residual = random_weight(inputs, heads * head_width, fan_in=inputs)
 
     def forward(self, fields: Tensor) -> Tensor:
-        *projected, residual = (fields @ weight for weight in self.weight)
-        query, key, value = (x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in projected)
-        mixed = (query @ key.mT).softmax(-1) @ value  # [B, H, F, d′]
-        return (mixed.transpose(1, 2).flatten(2) + residual).relu_()
+        _, count, width = fields.shape
+        heads = len(self.query)
+        similarity = (self.query @ self.key.mT).transpose(0, 1).flatten(1)
+        queries = (fields @ similarity).view(-1, count * heads, width)
+        attention = (fields @ queries.mT).softmax(1)  # [B, F, F·H]; a short last axis is slow.
+        mixed = (attention.mT @ fields).view(-1, count, heads * width)
+        return (mixed @ torch.block_diag(*self.value) + fields @ self.residual).relu_()

@@ -34,8 +34,7 @@ class DeepFM(Network):
         return logits
 
     def as_perceptron(self) -> Perceptron:
-        folded = [layer.folded() for layer in self.mlp]
-        layers = tuple((_array(weight), _array(bias)) for weight, bias in folded)
+        layers = tuple((_array(weight), _array(bias)) for weight, bias in self.mlp.folded())
         head, linear = np.split(_array(self.head.weight), [len(layers[-1][1]) if layers else 0])
         return Perceptron(
             pairwise=self.pairwise,

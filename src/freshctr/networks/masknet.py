@@ -2,12 +2,15 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from freshctr.config import NetworkSettings
 from freshctr.networks.base import Inputs, Network
 from freshctr.networks.parts import Affine, Head, Mlp, join, random_weight
+
+VARIANCE_FLOOR = 1e-5
 
 
 class MaskNet(Network):
@@ -20,9 +23,7 @@ class MaskNet(Network):
     def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         width, hidden = inputs.width, settings.hidden
-        # One group for each field is a LayerNorm for each field.
-        normed = settings.mask_layer_norm and inputs.fields
-        self.norm = nn.GroupNorm(len(inputs.fields), inputs.embedded) if normed else nn.Identity()
+        self.norm = FieldNorm(inputs) if settings.mask_layer_norm else nn.Flatten()
         if settings.mask_structure == "serial":
             shapes, hidden = list(pairwise((width, *hidden))), ()
         else:
@@ -33,12 +34,27 @@ class MaskNet(Network):
 
     def forward(self, embeddings: Tensor, numbers: Tensor) -> Tensor:
         x0 = join(embeddings.flatten(1), numbers)
-        values = join(self.norm(embeddings.flatten(1)), numbers)
+        values = join(self.norm(embeddings), numbers)
         if self.mlp:
             return self.head(self.mlp(*(block(x0, values) for block in self.blocks)))
         for block in self.blocks:
             values = block(x0, values)
         return self.head(values)
+
+
+class FieldNorm(nn.Module):
+    """[LN_1(e_1); …; LN_F(e_F)]."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(inputs.embedded))
+        self.bias = nn.Parameter(torch.zeros(inputs.embedded))
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        normed = functional.layer_norm(
+            embeddings, embeddings.shape[2:], eps=VARIANCE_FLOOR
+        ).flatten(1)
+        return normed * self.weight.to(normed.dtype) + self.bias.to(normed.dtype)
 
 
 class MaskBlock(nn.Module):

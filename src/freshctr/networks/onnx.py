@@ -5,10 +5,9 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-import onnx_ir as ir
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
 from freshctr.networks.base import Inputs
@@ -32,8 +31,19 @@ def export_onnx(module: nn.Module, inputs: Inputs) -> bytes:
             verbose=False,
         )
     assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # Stack traces name this machine's paths.
-    return ir.to_proto(program.model).SerializeToString(deterministic=True)
+    model = program.model_proto
+    _strip_notes(model)
+    return model.SerializeToString(deterministic=True)
+
+
+def _strip_notes(message: Any) -> None:
+    """Drop the exporter's debugging notes, which name the source files on this machine."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                _strip_notes(child)
 
 
 @contextmanager

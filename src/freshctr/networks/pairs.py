@@ -1,4 +1,4 @@
-"""Inner products between the fields of a row."""
+"""Inner products between the fields of a row, with gradients written by hand for speed."""
 
 from typing import Any
 
@@ -18,15 +18,36 @@ def pair_indices(fields: int) -> Tensor:
 
 def pair_products(vectors: Tensor) -> Tensor:
     """⟨v_i, v_j⟩ for each pair: [B, F, d] to [B, P]."""
-    batch, fields, _ = vectors.shape
-    left, right = pair_indices(fields).to(vectors.device)
-    products = torch.bmm(vectors, vectors.mT).flatten(1)
-    return products.gather(1, (left * fields + right).expand(batch, -1))
+    return _PairProducts.apply(vectors) if vectors.shape[1] > 1 else vectors.flatten(1)[:, :0]
 
 
 def pair_sum(vectors: Tensor) -> Tensor:
     """Σ_{i<j} ⟨v_i, v_j⟩ in float32: [B, F, d] to [B]."""
     return _PairSum.apply(vectors)
+
+
+class _PairProducts(torch.autograd.Function):
+    """The upper triangle of VVᵀ, whose gradient is GV with G the pairs' gradients, mirrored.
+
+    Autograd would take two products and add one of them transposed, which is slow.
+    """
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor) -> Tensor:
+        batch, fields, _ = vectors.shape
+        left, right = pairs = pair_indices(fields).to(vectors.device)
+        context.save_for_backward(vectors, pairs)
+        products = torch.bmm(vectors, vectors.mT).flatten(1)
+        return products.gather(1, (left * fields + right).expand(batch, -1))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        vectors, (left, right) = context.saved_tensors
+        batch, fields, _ = vectors.shape
+        mirrored = gradient.new_zeros(batch, fields * fields)
+        for cells in (left * fields + right, right * fields + left):
+            mirrored.scatter_(1, cells.expand(batch, -1), gradient)
+        return torch.bmm(mirrored.view(batch, fields, fields), vectors.to(gradient.dtype))
 
 
 class _PairSum(torch.autograd.Function):

@@ -104,6 +104,10 @@ class Mlp(nn.ModuleList):
     def __init__(self, inputs: int, widths: tuple[int, ...], settings: NetworkSettings) -> None:
         super().__init__(Hidden(*shape, settings) for shape in pairwise((inputs, *widths)))
 
+    def folded(self) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's weight and bias, as scoring applies them."""
+        return [layer.folded() for layer in self if isinstance(layer, Hidden)]
+
     def forward(self, *parts: Tensor) -> Tensor:
         for layer in self:
             parts = (layer(*parts),)
