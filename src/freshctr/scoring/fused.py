@@ -1,17 +1,16 @@
 """The fused back end: a block of rows goes from table to probability without leaving the cache."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from freshctr.artifact.checks import require
 from freshctr.artifact.quantised import INPUT_ZERO, QuantisedPerceptron
 from freshctr.artifact.table import Table
-from freshctr.artifact.tensors import aligned_bytes
 from freshctr.features.encoded import Encoded
-from freshctr.kernels.jit import inline, kernel
+from freshctr.kernels.jit import kernel
 from freshctr.kernels.simd import LANES, first, load, splat, store, store_codes, total
-from freshctr.scoring.lookup import Lookup, frozen, look_up
+from freshctr.scoring.lookup import Lookup, look_up
+from freshctr.scoring.operands import borrowing, frozen, joined, scratch
 from freshctr.scoring.probability import to_probabilities
 from freshctr.scoring.products import TILE_OUTPUTS, TILE_ROWS, multiply_tile, padded, tiled
 
@@ -30,6 +29,7 @@ class PackedNetwork(NamedTuple):
     input_scales: np.ndarray
     head: np.ndarray
     number_weights: np.ndarray
+    widest: int
     pairwise: bool
     bias: float
 
@@ -41,47 +41,94 @@ class PackedNetwork(NamedTuple):
         weights = [tiled(layer.weights, size) for layer, size in zip(layers, widths, strict=False)]
         return cls(
             frozen(np.array(widths), np.int64),
-            _joined(weights, np.int8, 1),
-            _joined([layer.scales for layer in layers], np.float32, TILE_OUTPUTS),
-            _joined([layer.biases for layer in layers], np.float32, TILE_OUTPUTS),
-            _joined([network.input_scales], np.float32, LANES),
-            _joined([network.head], np.float32, LANES),
+            joined(weights, np.int8, 1),
+            joined([layer.scales for layer in layers], np.float32, TILE_OUTPUTS),
+            joined([layer.biases for layer in layers], np.float32, TILE_OUTPUTS),
+            joined([network.input_scales], np.float32, LANES),
+            joined([network.head], np.float32, LANES),
             frozen(network.number_weights, np.float32),
+            max(widths),
             bool(network.pairwise),
             float(network.bias + offset),
         )
 
 
-def _joined(parts: list[np.ndarray], dtype: type, multiple: int) -> np.ndarray:
-    """The parts end to end from the start of a cache line, each padded with zeros."""
-    parts = [np.pad(part, (0, -len(part) % multiple)) for part in parts]
-    joined: np.ndarray = np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype)
-    aligned: np.ndarray = aligned_bytes(joined.nbytes).view(dtype)
-    aligned[:] = joined
-    return frozen(aligned, dtype)
-
-
 class FusedBackend:
-    """Scores the perceptron family in INT8. Another kernel may call `score_rows` itself."""
+    """Scores the perceptron family in INT8. Another kernel may pass `operands` to `score_rows`."""
 
     def __init__(
         self, table: Table, bounds: np.ndarray, network: QuantisedPerceptron, offset: float
     ) -> None:
-        self.lookup = Lookup.of(table, bounds)
-        given, read = (len(bounds) - 1, table.dim), (network.fields, network.dim)
-        require(given == read, f"its table gives embeddings {given} to a network that reads {read}")
-        self.network = PackedNetwork.of(network, offset)
+        lookup = Lookup.of(table, bounds)
+        lookup.require_shape([network.fields, network.dim])
+        # Numba takes a plain tuple from Python much faster than a named one.
+        self.operands = (tuple(lookup), tuple(PackedNetwork.of(network, offset)))
 
     def score(self, encoded: Encoded, out: np.ndarray) -> None:
         """Write each row's probability. Serial, and safe to call from many threads."""
         slots = np.ascontiguousarray(encoded.slots, np.int32)
         numbers = np.ascontiguousarray(encoded.numbers, np.float32)
-        score_rows(self.lookup, self.network, slots, numbers, out)
+        score_rows(self.operands, slots, numbers, out)
 
 
-@inline
-def _pairwise(values: np.ndarray, at: int, fields: int, dim: int) -> float:
-    """Σ_{i<j} ⟨e_i, e_j⟩, as each embedding times the sum of those before it."""
+@kernel
+def score_rows(operands: tuple, slots: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
+    """Write the probability of each row of C-contiguous `slots` and `numbers` to `out`."""
+    table, network = Lookup(*operands[0]), PackedNetwork(*operands[1])
+    fits = slots.shape[1] >= table.bounds[-1] and numbers.shape[1] == len(network.number_weights)
+    if not (fits and len(slots) == len(numbers) == len(out)):
+        raise ValueError("The rows were encoded for another model.")
+    values = scratch(TILE_ROWS * network.widths[0] + LANES, np.float32)
+    values[:] = 0  # Stale bytes in the padding could be subnormal, which some CPUs multiply slowly.
+    codes = scratch(2 * _BLOCK * network.widest, np.uint8)
+    sums = scratch(TILE_ROWS * TILE_OUTPUTS, np.int32)
+    _write_logits(table, network, slots, numbers, (values, codes, sums), out)
+    to_probabilities(out)
+
+
+@borrowing
+def _write_logits(
+    table: Lookup,
+    network: PackedNetwork,
+    slots: np.ndarray,
+    numbers: np.ndarray,
+    room: tuple,
+    out: np.ndarray,
+) -> None:
+    values, codes, sums = room
+    width = network.widths[0]
+    for block in range(0, len(out), _BLOCK):
+        for row in range(block, min(block + _BLOCK, len(out)), TILE_ROWS):
+            logits = out[row : row + TILE_ROWS]
+            look_up(table, slots[row:], values, width, logits)
+            _add_float_terms(table, network, numbers[row:], values, logits)
+            _quantise(network, values, len(logits), codes[(row - block) * width :])
+        _add_mlp(network, codes, sums, out[block : block + _BLOCK])
+
+
+@borrowing
+def _add_float_terms(
+    table: Lookup,
+    network: PackedNetwork,
+    numbers: np.ndarray,
+    values: np.ndarray,
+    logits: np.ndarray,
+) -> None:
+    """Add the bias, the numbers' linear term and FM, and put the numbers after the embeddings."""
+    fields, count = len(table.bounds) - 1, numbers.shape[1]
+    for row in range(len(logits)):
+        at = row * network.widths[0]
+        terms = _pairwise(values, at, fields, table.dim) if network.pairwise else splat(0)
+        for lane in range(0, count, LANES):
+            vector = load(numbers, row * count + lane, count - lane)
+            terms += vector * load(network.number_weights, lane, count - lane)
+            store(values, at + fields * table.dim + lane, count - lane, vector)
+        logits[row] += total(terms) + np.float32(network.bias)
+
+
+@borrowing
+def _pairwise(values: np.ndarray, at: int, fields: int, dim: int) -> Any:
+    """Lanes that add up to Σ_{i<j} ⟨e_i, e_j⟩: each embedding times the sum of those before it."""
     products = splat(0)
     for lane in range(0, dim, LANES):
         before = terms = splat(0)
@@ -90,95 +137,48 @@ def _pairwise(values: np.ndarray, at: int, fields: int, dim: int) -> float:
             terms += vector * before
             before += vector
         products += first(terms, dim - lane)
-    return total(products)
+    return products
 
 
-@kernel
-def _read_inputs(
-    table: Lookup,
-    network: PackedNetwork,
-    numbers: np.ndarray,
-    start: int,
-    stop: int,
-    values: np.ndarray,
-    codes: np.ndarray,
-    code_at: int,
-    logits: np.ndarray,
-) -> None:
-    """Add the terms that stay in float, and quantise what the first layer reads."""
-    fields, count, width = len(table.bounds) - 1, numbers.shape[1], network.widths[0]
-    for row in range(start, stop):
-        at = (row - start) * width
-        terms = splat(0)
-        for lane in range(0, count, LANES):
-            vector = load(numbers, row * count + lane, count - lane)
-            terms += vector * load(network.number_weights, lane, count - lane)
-            store(values, at + fields * table.dim + lane, count - lane, vector)
-        logits[row] += total(terms) + np.float32(network.bias)
-        if network.pairwise:
-            logits[row] += _pairwise(values, at, fields, table.dim)
+@borrowing
+def _quantise(network: PackedNetwork, values: np.ndarray, rows: int, codes: np.ndarray) -> None:
+    for row in range(rows):
+        at = row * network.widths[0]
         for lane in range(0, len(network.input_scales), LANES):
             scaled = load(values, at + lane, LANES) * load(network.input_scales, lane, LANES)
-            store_codes(codes, code_at + at + lane, scaled + splat(INPUT_ZERO))
+            store_codes(codes, at + lane, scaled + splat(INPUT_ZERO))
 
 
-@kernel
+@borrowing
 def _add_mlp(
-    network: PackedNetwork,
-    codes: np.ndarray,
-    sums: np.ndarray,
-    start: int,
-    stop: int,
-    logits: np.ndarray,
+    network: PackedNetwork, codes: np.ndarray, sums: np.ndarray, logits: np.ndarray
 ) -> None:
-    source, target = 0, len(codes) // 2
-    weight_at = unit = 0
+    """Add the MLP's term. Layers read one half of `codes` and write the other, turn about."""
+    source, target = codes, codes[len(codes) // 2 :]
+    weights, unit = network.weights, 0
     for layer in range(len(network.widths) - 1):
         inputs, outputs = network.widths[layer], network.widths[layer + 1]
         for output in range(0, outputs, TILE_OUTPUTS):
-            for row in range(0, stop - start, TILE_ROWS):
-                multiply_tile(
-                    codes, source + row * inputs, network.weights, weight_at, inputs, sums
-                )
-                for lane in range(0, TILE_OUTPUTS, LANES):
-                    scales = load(network.scales, unit + lane, LANES)
-                    biases = load(network.biases, unit + lane, LANES)
-                    for line in range(TILE_ROWS):
-                        value = load(sums, line * TILE_OUTPUTS + lane, LANES) * scales + biases
-                        store_codes(codes, target + (row + line) * outputs + output + lane, value)
-            weight_at += inputs * TILE_OUTPUTS
-            unit += TILE_OUTPUTS
+            for row in range(0, len(logits), TILE_ROWS):
+                multiply_tile(source[row * inputs :], weights, inputs, sums)
+                _activate(network, unit, sums, target[row * outputs + output :], outputs)
+            weights, unit = weights[inputs * TILE_OUTPUTS :], unit + TILE_OUTPUTS
         source, target = target, source
-    for row in range(start, stop):
-        at = source + (row - start) * network.widths[-1]
-        terms = splat(0)
+    for row in range(len(logits)):
+        terms, at = splat(0), row * network.widths[-1]
         for lane in range(0, len(network.head), LANES):
-            terms += load(codes, at + lane, LANES) * load(network.head, lane, LANES)
+            terms += load(source, at + lane, LANES) * load(network.head, lane, LANES)
         logits[row] += total(terms)
 
 
-@kernel
-def score_rows(
-    table: Lookup, network: PackedNetwork, slots: np.ndarray, numbers: np.ndarray, out: np.ndarray
+@borrowing
+def _activate(
+    network: PackedNetwork, unit: int, sums: np.ndarray, codes: np.ndarray, stride: int
 ) -> None:
-    """Write the probability of each row of C-contiguous `slots` and `numbers` to `out`."""
-    rows, width = len(slots), network.widths[0]
-    fits = slots.shape[1] >= table.bounds[-1] and numbers.shape[1] == len(network.number_weights)
-    if not (fits and len(numbers) == len(out) == rows):
-        raise ValueError("The rows were encoded for another model.")
-    widest = 0
-    for size in network.widths:
-        widest = max(widest, size)
-    values = np.empty(TILE_ROWS * width + LANES, np.float32)
-    codes = np.empty(2 * _BLOCK * widest, np.uint8)
-    sums = np.empty(TILE_ROWS * TILE_OUTPUTS, np.int32)
-    for block in range(0, rows, _BLOCK):
-        end = min(block + _BLOCK, rows)
-        for start in range(block, end, TILE_ROWS):
-            stop = min(start + TILE_ROWS, end)
-            look_up(table, slots, start, stop, values, width, out)
-            _read_inputs(
-                table, network, numbers, start, stop, values, codes, (start - block) * width, out
-            )
-        _add_mlp(network, codes, sums, block, end, out)
-    to_probabilities(out)
+    """Turn a tile of sums, for the units from `unit` on, into the next layer's codes."""
+    for lane in range(0, TILE_OUTPUTS, LANES):
+        scales = load(network.scales, unit + lane, LANES)
+        biases = load(network.biases, unit + lane, LANES)
+        for row in range(TILE_ROWS):
+            value = load(sums, row * TILE_OUTPUTS + lane, LANES) * scales + biases
+            store_codes(codes, row * stride + lane, value)

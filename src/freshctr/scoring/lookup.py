@@ -1,24 +1,18 @@
 """Table rows to embeddings and linear terms. Only the rows looked up are dequantised."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from freshctr.artifact.checks import require
 from freshctr.artifact.table import FORMATS, Table
 from freshctr.features.encoded import PADDING
-from freshctr.kernels.jit import inline, kernel
-from freshctr.kernels.simd import LANES, load, load_packed, prefetch, read, splat, store
+from freshctr.kernels.jit import kernel
+from freshctr.kernels.simd import LANES, load_packed, prefetch, read, splat, store
+from freshctr.scoring.operands import borrowing, frozen
 
 _FP32, _INT8, _INT8_TABLE = map(FORMATS.index, ("fp32", "int8", "int8-table"))
 _ROWS_AHEAD = 4
-
-
-def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
-    """A plain read-only view, so that mapped and fresh arrays share one compiled kernel."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 class Lookup(NamedTuple):
@@ -49,6 +43,11 @@ class Lookup(NamedTuple):
             table.linear_step,
         )
 
+    def require_shape(self, read: list[int] | None) -> None:
+        """Raise `ModelError` unless a network that reads [fields, dim] suits this table."""
+        given = [len(self.bounds) - 1, self.dim]
+        require(given == read, f"its table gives embeddings {given} to a network that reads {read}")
+
     def gather(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Embeddings [rows, fields, dim], and each row's sum of linear weights."""
         rows, fields = len(slots), len(self.bounds) - 1
@@ -56,7 +55,7 @@ class Lookup(NamedTuple):
             raise ValueError("The rows were encoded for another model.")
         width = fields * self.dim
         values, linear = np.empty(rows * width + LANES, np.float32), np.empty(rows, np.float32)
-        look_up(self, np.ascontiguousarray(slots, np.int32), 0, rows, values, width, linear)
+        _gather(tuple(self), np.ascontiguousarray(slots, np.int32), values, width, linear)
         return values[:-LANES].reshape(rows, fields, self.dim), linear
 
 
@@ -65,7 +64,7 @@ def gather(table: Table, bounds: np.ndarray, slots: np.ndarray) -> tuple[np.ndar
     return Lookup.of(table, bounds).gather(slots)
 
 
-@inline
+@borrowing
 def _field_step(table: Lookup, row: int, field: int) -> float:
     """The step of the field that owns `row`: nearly always the field that asks."""
     last = len(table.field_starts) - 1
@@ -77,73 +76,91 @@ def _field_step(table: Lookup, row: int, field: int) -> float:
     return table.field_steps[owner]
 
 
-@inline
-def _vector(table: Lookup, row: int, field: int, lane: int) -> np.ndarray:
+@borrowing
+def _vector(table: Lookup, row: int, field: int, lane: int) -> Any:
     """A row's values from `lane` on. Lanes past its end hold rubbish."""
     at = row * table.row_bytes
     if table.format == _FP32:
         return load_packed(table.records, at + 4 * lane, 32)
     if table.format == _INT8_TABLE:
         return load_packed(table.records, at + lane, 8) * splat(_field_step(table, row, field))
-    bits = read(table.records, at + table.row_bytes - 4, np.uint32)
-    step = splat(np.uint32(bits << 16).view(np.float32))
+    bfloat16 = read(table.records, at + table.row_bytes - 4, np.uint16)
+    step = splat(np.uint32(bfloat16 << 16).view(np.float32))
     if table.format == _INT8:
         return load_packed(table.records, at + lane, 8) * step
     return load_packed(table.records, at + lane // 2, 4) * step
 
 
-@inline
+@borrowing
 def _linear(table: Lookup, row: int) -> np.float32:
+    """A row's linear weight, in units of `linear_step`."""
     end = (row + 1) * table.row_bytes
     if table.format == _FP32:
         return read(table.records, end - 4, np.float32)
     return np.float32(read(table.records, end - 2, np.int16))
 
 
-@kernel
-def look_up(
-    table: Lookup,
-    slots: np.ndarray,
-    start: int,
-    stop: int,
-    values: np.ndarray,
-    stride: int,
-    linear: np.ndarray,
-) -> None:
-    """Write rows `start` to `stop`: embeddings `stride` apart in `values`, and `linear[start:]`.
+@borrowing
+def _first_items(table: Lookup, slots: np.ndarray, values: np.ndarray, at: int) -> np.float32:
+    """Write the embedding in each field's first slot, and sum those slots' linear codes.
 
-    Whole vectors are stored, each over the last one's excess, so `values` needs `LANES` to spare.
+    Whole vectors are stored, in an order that overwrites each one's excess.
+    """
+    fields = len(table.bounds) - 1
+    for lane in range((table.dim - 1) // LANES * LANES, -1, -LANES):
+        for field in range(fields):
+            row = read(slots, table.bounds[field], np.int32)
+            store(values, at + field * table.dim + lane, LANES, _vector(table, row, field, lane))
+    linear = np.float32(0)
+    for field in range(fields):
+        linear += _linear(table, read(slots, table.bounds[field], np.int32))
+    return linear
+
+
+@borrowing
+def _pool(table: Lookup, items: np.ndarray, field: int, values: np.ndarray, at: int) -> np.float32:
+    """Replace a list's first embedding by its mean; returns the change in its linear code."""
+    count, linear = 0, np.float32(0)
+    while count < len(items) and items[count] != PADDING:
+        linear += _linear(table, items[count])
+        count += 1
+    for lane in range(0, table.dim, LANES):
+        sums = splat(0)
+        for item in range(count):
+            sums += _vector(table, items[item], field, lane)
+        store(values, at + lane, table.dim - lane, sums * splat(1 / count))
+    return linear / np.float32(count) - _linear(table, items[0])
+
+
+@borrowing
+def look_up(
+    table: Lookup, slots: np.ndarray, values: np.ndarray, stride: int, linear: np.ndarray
+) -> None:
+    """Fill `linear` from the first rows of `slots`, and write their embeddings `stride` apart.
+
+    `values` needs `LANES` to spare. Any further rows of `slots` tell what to prefetch.
     """
     fields, width = len(table.bounds) - 1, slots.shape[1]
-    for row in range(start, stop):
+    for row in range(len(linear)):
         if row + _ROWS_AHEAD < len(slots):
             for slot in range(width):
-                at = slots[row + _ROWS_AHEAD, slot] * table.row_bytes
-                prefetch(table.records, at)
-                prefetch(table.records, at + table.row_bytes - 1)
-        weight = np.float32(0)
-        for field in range(fields):
-            begin, end = table.bounds[field], table.bounds[field + 1]
-            place = (row - start) * stride + field * table.dim
-            item = slots[row, begin]
-            field_weight = _linear(table, item)
-            for lane in range(0, table.dim, LANES):
-                store(values, place + lane, LANES, _vector(table, item, field, lane))
-            count = 1
-            while begin + count < end and slots[row, begin + count] != PADDING:
-                item = slots[row, begin + count]
-                field_weight += _linear(table, item)
-                for lane in range(0, table.dim, LANES):
-                    sums = load(values, place + lane, LANES) + _vector(table, item, field, lane)
-                    store(values, place + lane, LANES, sums)
-                count += 1
-            if count > 1:
-                field_weight /= np.float32(count)
-                for lane in range(0, table.dim, LANES):
-                    mean = load(values, place + lane, LANES) * splat(1 / count)
-                    store(values, place + lane, LANES, mean)
-            weight += field_weight
+                record = slots[row + _ROWS_AHEAD, slot] * table.row_bytes
+                prefetch(table.records, record)
+                prefetch(table.records, record + table.row_bytes - 1)
+        codes = _first_items(table, slots[row], values, row * stride)
+        if table.bounds[fields] > fields:
+            for field in range(fields):
+                items = slots[row, table.bounds[field] : table.bounds[field + 1]]
+                if len(items) > 1:
+                    codes += _pool(table, items, field, values, row * stride + field * table.dim)
         for slot in range(table.bounds[fields], width):
             if slots[row, slot] != PADDING:
-                weight += _linear(table, slots[row, slot])
-        linear[row] = weight * table.linear_step
+                codes += _linear(table, slots[row, slot])
+        linear[row] = codes * table.linear_step
+
+
+@kernel
+def _gather(
+    table: tuple, slots: np.ndarray, values: np.ndarray, stride: int, linear: np.ndarray
+) -> None:
+    look_up(Lookup(*table), slots, values, stride, linear)

@@ -11,8 +11,8 @@ from freshctr.features.encoded import Encoded
 from freshctr.scoring.lookup import Lookup
 from freshctr.scoring.probability import to_probabilities
 
-_PIECE = 256
-"""Rows a call: few enough that the values between operators stay in the cache."""
+_PIECE_VALUES = 200_000
+"""Embedding values a call: few enough that what passes between operators stays in the cache."""
 
 
 class OnnxBackend:
@@ -26,16 +26,17 @@ class OnnxBackend:
         outputs = {result.name: len(result.shape) for result in self._session.get_outputs()}
         known = shapes.keys() <= {"embeddings", "numbers"} and outputs.get("logit") == 1
         require(known, "its graph does not take embeddings and numbers to a logit")
-        given = [len(bounds) - 1, table.dim]
-        read = shapes.get("embeddings", given if 0 in given else None)
-        require(given == read, f"its table gives embeddings {given} to a network that reads {read}")
+        embedded = (len(bounds) - 1) * table.dim
+        if embedded or "embeddings" in shapes:
+            self._lookup.require_shape(shapes.get("embeddings"))
+        self._piece = max(_PIECE_VALUES // max(embedded, 64), 16)
         self._inputs = tuple(shapes)
 
     def score(self, encoded: Encoded, out: np.ndarray) -> None:
         """Write each row's probability. Serial, and safe to call from many threads."""
         numbers = np.ascontiguousarray(encoded.numbers, np.float32)
-        for start in range(0, len(out), _PIECE):
-            piece = slice(start, start + _PIECE)
+        for start in range(0, len(out), self._piece):
+            piece = slice(start, start + self._piece)
             embeddings, linear = self._lookup.gather(encoded.slots[piece])
             inputs = {"embeddings": embeddings, "numbers": numbers[piece]}
             (logits,) = self._session.run(["logit"], {name: inputs[name] for name in self._inputs})

@@ -9,6 +9,7 @@ from freshctr.artifact.perceptron import Perceptron
 from freshctr.artifact.quantised import INPUT_ZERO, QuantisedPerceptron
 
 _OPSET = helper.make_opsetid("", 18)
+_ONE = np.array([1], np.int64)
 
 
 class _Graph:
@@ -39,7 +40,8 @@ def perceptron_graph(network: QuantisedPerceptron | Perceptron, fields: int, dim
     graph = _Graph()
     count = len(network.number_weights)
     rows = graph.add("Shape", "numbers", end=1)
-    terms = [graph.add("Expand", np.float32(network.bias), rows)]
+    column = graph.add("Concat", rows, _ONE, axis=0)
+    terms = [graph.add("Expand", np.float32(network.bias), column)]
     parts = [graph.add("Flatten", "embeddings")] if fields * dim else []
     if count:
         terms.append(_dot(graph, "numbers", network.number_weights))
@@ -53,7 +55,7 @@ def perceptron_graph(network: QuantisedPerceptron | Perceptron, fields: int, dim
         else:
             values = _integer_layers(graph, values, network)
         terms.append(_dot(graph, values, network.head))
-    graph.nodes.append(helper.make_node("Sum", terms, ["logit"]))
+    graph.nodes.append(helper.make_node("Reshape", [graph.add("Sum", *terms), rows], ["logit"]))
     inputs = [_floats("embeddings", fields, dim), _floats("numbers", count)]
     body = helper.make_graph(graph.nodes, "network", inputs, [_floats("logit")], graph.constants)
     return helper.make_model_gen_version(body, opset_imports=[_OPSET]).SerializeToString()
@@ -64,14 +66,15 @@ def _floats(name: str, *shape: int) -> Any:
 
 
 def _dot(graph: _Graph, values: str, weights: np.ndarray) -> str:
-    return graph.add("MatMul", values, weights.astype(np.float32))
+    """A column [B, 1], like every term: ONNX Runtime is far slower at a product with a vector."""
+    return graph.add("MatMul", values, weights.astype(np.float32)[:, None])
 
 
 def _pairwise(graph: _Graph) -> str:
     """Σ_{i<j} ⟨e_i, e_j⟩ = (‖Σ e_i‖² - Σ ‖e_i‖²) / 2."""
-    sums = graph.add("ReduceSum", "embeddings", np.array([1], np.int64), keepdims=0)
+    sums = graph.add("ReduceSum", "embeddings", _ONE, keepdims=0)
     whole, own = (
-        graph.add("ReduceSum", graph.add("Mul", each, each), np.array([1], np.int64), keepdims=0)
+        graph.add("ReduceSum", graph.add("Mul", each, each), _ONE)
         for each in (sums, graph.add("Flatten", "embeddings"))
     )
     return graph.add("Mul", graph.add("Sub", whole, own), np.float32(0.5))

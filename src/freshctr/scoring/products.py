@@ -97,7 +97,8 @@ def usable_instructions() -> list[str]:
     context = numba.core.registry.cpu_target.target_context
     _, _, features = context.codegen().magic_tuple()
     usable = {"portable", *(name[1:] for name in features.split(",") if name.startswith("+"))}
-    if numba.config.CPU_NAME and numba.config.CPU_FEATURES is None:
+    settings = vars(numba.config)
+    if settings["CPU_NAME"] and settings["CPU_FEATURES"] is None:
         usable.discard("avx512vnni")  # Given only another CPU's name, Numba lists this one's.
     return [name for name in _INSTRUCTIONS if name in usable]
 
@@ -106,21 +107,19 @@ def tile_multiplier(instructions: str | None = None) -> Any:
     """`multiply_tile`, built on the named instructions or else the fastest."""
 
     @intrinsic
-    def multiply_tile(
-        _: Any, codes: Any, code_at: Any, weights: Any, weight_at: Any, inputs: Any, sums: Any
-    ) -> Any:
+    def multiply_tile(_: Any, codes: Any, weights: Any, inputs: Any, sums: Any) -> Any:
         """sums[TILE_ROWS, TILE_OUTPUTS] = codes[TILE_ROWS, inputs] @ `tiled` weights."""
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             chosen = _INSTRUCTIONS[instructions or usable_instructions()[0]]
-            code_start = address(context, builder, codes, args[0], args[1])
-            weight_start = address(context, builder, weights, args[2], args[3])
-            out = address(context, builder, sums, args[5], _I32(0))
+            code_start = address(context, builder, codes, args[0], _I32(0))
+            weight_start = address(context, builder, weights, args[1], _I32(0))
+            out = address(context, builder, sums, args[3], _I32(0))
             for start in range(0, TILE_OUTPUTS // LANES, chosen.vectors):
                 vectors = range(start, start + chosen.vectors)
-                _sweep(builder, chosen, vectors, code_start, weight_start, args[4], out)
+                _sweep(builder, chosen, vectors, code_start, weight_start, args[2], out)
 
-        return types.void(codes, types.intp, weights, types.intp, types.intp, sums), generate
+        return types.void(codes, weights, types.intp, sums), generate
 
     return multiply_tile
 
