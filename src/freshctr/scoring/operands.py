@@ -1,5 +1,7 @@
 """How arrays reach the scoring kernels, and pass between their parts."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
