@@ -59,7 +59,8 @@ class Head(nn.Module):
     def forward(self, *parts: Tensor) -> Tensor:
         logits = self.bias.expand(parts[0].shape[0])
         for part, weight in _with_columns(self.weight, parts):
-            logits = logits + part @ weight
+            # As a column, since ONNX Runtime is far slower at a product with a vector.
+            logits = logits + (part @ weight[:, None]).squeeze(1)
         return logits
 
 
