@@ -1,0 +1,258 @@
+"""The report of an evaluation, and of a comparison between two models."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from freshctr.assess.evaluation import Evaluation, Figures, Slice
+from freshctr.metrics import Difference, GroupedAuc, Quality
+from freshctr.reports.charts import Axis, Bars, Histogram, Lines, Reliability
+from freshctr.reports.document import (
+    Answer,
+    Block,
+    Column,
+    Document,
+    KeyFigure,
+    KeyFigures,
+    Note,
+    Section,
+    Table,
+)
+from freshctr.reports.values import Cell, Estimate
+
+AUC = Column("AUC", ".4f")
+LOG_LOSS = Column("Log loss", ".5f")
+CALIBRATION = Column("Calibration", ".3f")
+AUC_CHANGE = Column("AUC change", "+.4f")
+LOG_LOSS_CHANGE = Column("Log loss change", "+.5f")
+FEW_ROWS = 15
+"""The most rows in a compact table, and the most bars in a chart."""
+INTERVALS = (
+    "Ranges are 95% bootstrap intervals. They cover the luck of these rows, "
+    "not that of the training seed or of another day."
+)
+
+
+def evaluation_document(
+    result: Evaluation, *, title: str = "Evaluation", subtitle: str = "", compact: bool = False
+) -> Document:
+    """The answer, and then the evidence. `compact` keeps what fits a terminal."""
+    content: list[Block | Section] = [_answer(result), *_overall(result, compact)]
+    content += [Note(text) for text in _caveats(result)]
+    if result.periods and not (compact and len(result.periods) == 1):
+        content.append(Section(f"By {result.period}", [*_periods(result, compact)]))
+    for column, slices in result.slices.items():
+        content.append(Section(f"By {column}", [*_slices(column, slices, compact)]))
+    if result.importance:
+        content.append(Section("Which columns matter", [*_importance(result, compact)]))
+    if not compact:
+        content += [Section("Calibration", [*_calibration(result)]), Note(INTERVALS)]
+    return Document(title, content, subtitle)
+
+
+def beyond_noise(interval: tuple[float, float] | None, of: float = 0) -> str:
+    """A clause that says whether an interval leaves out `of`."""
+    if interval is None:
+        return "on too few rows to tell from noise"
+    return f"which is {'within' if interval[0] <= of <= interval[1] else 'beyond'} noise"
+
+
+def _answer(result: Evaluation) -> Answer:
+    calibration = []
+    if (ratio := result.calibration) is not None:
+        calibration.append(
+            f"Predictions are {abs(ratio - 1):.1%} too {'high' if ratio > 1 else 'low'} on "
+            f"average, {beyond_noise(result.calibration_interval, of=1)}."
+        )
+    if result.baseline and result.difference and result.verdict:
+        if not result.verdict.passed:
+            return Answer("The candidate fails.", result.verdict.reasons, "bad")
+        change = _against(result.difference.log_loss / result.baseline.log_loss, "the baseline's")
+        if result.difference.log_loss:
+            change += f", {beyond_noise(result.difference.log_loss_interval)}"
+        return Answer(f"The candidate passes. {change}.", calibration, "good")
+    if result.normalised_entropy is None:
+        return Answer(f"These rows cannot show how well the model ranks: {result.auc_note}.")
+    change = _against(result.normalised_entropy - 1, "that of always predicting the click rate")
+    return Answer(f"{change}.", calibration)
+
+
+def _against(change: float, other: str) -> str:
+    if not change:
+        return f"Log loss is the same as {other}"
+    size = f"{abs(change):.2%}" if abs(change) >= 1e-4 else "less than 0.01%"
+    return f"Log loss is {size} {'worse' if change > 0 else 'better'} than {other}"
+
+
+def _overall(result: Evaluation, compact: bool) -> Iterator[Block]:
+    rows = KeyFigure("Rows", result.rows, ",", f"{result.clicks:,} clicks, {result.click_rate:.2%}")
+    if result.baseline is None or result.difference is None:
+        yield KeyFigures([rows, *_key_figures(result)])
+        return
+    auc, log_loss = _changes(result.difference)
+    relative = result.difference.relative_improvement
+    figures = [
+        rows,
+        KeyFigure(AUC_CHANGE.name, auc, AUC_CHANGE.format),
+        KeyFigure(LOG_LOSS_CHANGE.name, log_loss, LOG_LOSS_CHANGE.format),
+        KeyFigure("RelaImp", relative and relative / 100, "+.2%", "gain in AUC above chance"),
+    ]
+    yield KeyFigures(figures)
+    columns = [Column("Model"), AUC, LOG_LOSS, CALIBRATION, Column("Calibration error", ".5f")]
+    models: list[list[Cell]] = [
+        [name, *_qualities(quality, intervals=not compact), quality.calibration_error]
+        for name, quality in [("Candidate", result), ("Baseline", result.baseline)]
+    ]
+    if result.grouped and result.baseline_grouped:
+        columns.append(Column("Grouped AUC", AUC.format))
+        models[0].append(result.grouped.auc)
+        models[1].append(result.baseline_grouped.auc)
+    paired = "A change is the candidate's figure less the baseline's, with a paired interval."
+    yield Table(
+        "" if compact else "Both models", columns, models, caption="" if compact else paired
+    )
+
+
+def _key_figures(result: Evaluation) -> Iterator[KeyFigure]:
+    for column, figure in zip((AUC, LOG_LOSS, CALIBRATION), _qualities(result), strict=True):
+        yield KeyFigure(column.name, figure, column.format)
+    yield KeyFigure("Calibration error", result.calibration_error, ".5f", "mean gap over the bins")
+    if grouped := result.grouped:
+        yield KeyFigure("Grouped AUC", grouped.auc, AUC.format, f"{grouped.groups:,} groups")
+
+
+def _caveats(result: Evaluation) -> Iterator[str]:
+    if result.auc_note and result.verdict:
+        yield f"There is no AUC: {result.auc_note}."
+    grouped = result.grouped or GroupedAuc(auc=None, groups=0)
+    if grouped.note:
+        yield f"There is no grouped AUC: {grouped.note}."
+    if grouped.sampled_share < 1:
+        yield f"Grouped AUC is taken on a sample of {grouped.sampled_share:.1%} of the groups."
+    if result.period_note:
+        yield f"There are no figures by period: {result.period_note.removesuffix('.')}."
+
+
+def _periods(result: Evaluation, compact: bool) -> Iterator[Block]:
+    periods, unit = result.periods, str(result.period)
+    trend = f"AUC changes by {result.auc_slope:+.5f} per {unit}." if result.auc_slope else ""
+    if compact:
+        cut = _cut("latest", len(periods))
+        yield _parts(unit.capitalize(), periods[-FEW_ROWS:], compact, f"{trend} {cut}".strip())
+        return
+    if len(periods) > 1:
+        models = _by_model(periods)
+        charts = [(AUC, "AUC", trend), (LOG_LOSS, "Log loss", ""), (CALIBRATION, "Calibration", "")]
+        for index, (column, name, caption) in enumerate(charts):
+            series = {
+                model: {value: _qualities(quality)[index] for value, quality in parts.items()}
+                for model, parts in models.items()
+            }
+            axes = Axis(unit.capitalize()), Axis(name, column.format)
+            yield Lines(f"{name} by {unit}", *axes, series, caption=caption)
+    yield _parts(unit.capitalize(), periods, compact)
+
+
+def _by_model(parts: Sequence[Slice]) -> dict[str, dict[str, Quality]]:
+    own: dict[str, Quality] = {part.value: part for part in parts}
+    baseline = {part.value: part.baseline for part in parts if part.baseline}
+    return {"Candidate": own, "Baseline": baseline} if baseline else {"Model": own}
+
+
+def _slices(column: str, slices: Sequence[Slice], compact: bool) -> Iterator[Block]:
+    cut = _cut("largest", len(slices))
+    if compact:
+        yield _parts(column, slices[:FEW_ROWS], compact, cut)
+        return
+    changes = {
+        part.value: _changes(part.difference)[1] for part in slices[:FEW_ROWS] if part.difference
+    }
+    if changes:
+        caption = "Below zero the candidate is better. One slice in twenty differs by chance alone."
+        axis = Axis(LOG_LOSS_CHANGE.name, LOG_LOSS_CHANGE.format)
+        yield Bars(
+            f"Log loss change by {column}", axis, changes, caption=f"{caption} {cut}".strip()
+        )
+    yield _parts(column, slices, compact)
+
+
+def _parts(heading: str, parts: Sequence[Slice], compact: bool, caption: str = "") -> Table:
+    """A row for each period or slice. A compact one has intervals only on a change in log loss."""
+    paired = any(part.difference for part in parts)
+    columns = [Column(heading), Column("Rows", ",")]
+    if compact and paired:
+        columns += [AUC, AUC_CHANGE, LOG_LOSS_CHANGE]
+    else:
+        columns += [Column("Click rate", ".2%"), AUC, LOG_LOSS, CALIBRATION]
+        columns += [AUC_CHANGE, LOG_LOSS_CHANGE] if paired else []
+    rows = [[part.value, part.rows, *_cells(part, compact)] for part in parts]
+    return Table("", columns, rows, caption=caption)
+
+
+def _cells(part: Figures, compact: bool) -> list[Cell]:
+    if compact and part.difference:
+        return [part.auc, part.difference.auc, _changes(part.difference)[1]]
+    changes = _changes(part.difference) if part.difference else ()
+    return [part.click_rate, *_qualities(part, intervals=not (compact or changes)), *changes]
+
+
+def _importance(result: Evaluation, compact: bool) -> Iterator[Block]:
+    changes = {entry.column: _changes(entry.difference) for entry in result.importance}
+    most = dict(islice(changes.items(), FEW_ROWS))
+    method = "The change when one column is shuffled. Try dropping one whose interval holds zero."
+    caption = f"{method} {_cut('most useful', len(changes))}".strip()
+    if not compact:
+        axis = Axis("Rise in log loss when shuffled", LOG_LOSS_CHANGE.format)
+        bars = {column: log_loss for column, (_, log_loss) in most.items()}
+        yield Bars("Importance of each column", axis, bars, caption=caption)
+    listed = most if compact else changes
+    rows: list[list[Cell]] = [
+        [column, log_loss, auc.value if compact else auc]
+        for column, (auc, log_loss) in listed.items()
+    ]
+    columns = [Column("Column"), LOG_LOSS_CHANGE, AUC_CHANGE]
+    yield Table("", columns, rows, caption=caption if compact else "")
+
+
+def _calibration(result: Evaluation) -> Iterator[Block]:
+    model = "Candidate" if result.baseline else "Model"
+    yield Reliability(
+        "Reliability",
+        {model: [(part.mean_prediction, part.click_rate) for part in result.reliability]},
+        caption="Each point is a bin of about equal rows; one below the line is overpredicted.",
+    )
+    yield Histogram(
+        "Score distribution",
+        Axis("Predicted probability", ".2%"),
+        {model: [(part.low, part.high, part.rows) for part in result.histogram]},
+    )
+    rates = [Column(name, ".2%") for name in ("From", "To", "Mean prediction", "Click rate")]
+    yield Table(
+        "Reliability bins",
+        [*rates, Column("Rows", ",")],
+        [
+            [part.low, part.high, part.mean_prediction, part.click_rate, part.rows]
+            for part in result.reliability
+        ],
+    )
+
+
+def _qualities(quality: Quality, *, intervals: bool = True) -> list[Estimate]:
+    """AUC, log loss and calibration."""
+    figures = [
+        Estimate(quality.auc, quality.auc_interval),
+        Estimate(quality.log_loss, quality.log_loss_interval),
+        Estimate(quality.calibration, quality.calibration_interval),
+    ]
+    return figures if intervals else [Estimate(figure.value) for figure in figures]
+
+
+def _changes(difference: Difference) -> tuple[Estimate, Estimate]:
+    """Those in AUC and in log loss."""
+    return (
+        Estimate(difference.auc, difference.auc_interval),
+        Estimate(difference.log_loss, difference.log_loss_interval),
+    )
+
+
+def _cut(which: str, count: int) -> str:
+    return f"These are the {FEW_ROWS} {which} of {count:,}." if count > FEW_ROWS else ""
