@@ -57,6 +57,7 @@ Rate = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Duration = Annotated[str, AfterValidator(_check_duration)]
 Widths = Annotated[tuple[Positive, ...], BeforeValidator(_split_widths), Field(min_length=1)]
+Moment = Annotated[str | None, BeforeValidator(lambda when: None if when is None else str(when))]
 Names = Annotated[tuple[str, ...], BeforeValidator(_wrap_name)]
 
 
@@ -117,6 +118,12 @@ class LogSettings(Record):
     """The zone in which days are cut."""
     skip_bad_rows: bool = False
     """Count malformed rows and go on, rather than stop."""
+    since: Moment = None
+    """Keep the rows from this date, moment or day number on."""
+    until: Moment = None
+    """Keep the rows up to the end of this day, or before this moment."""
+    last: Duration | None = None
+    """Keep the log's newest rows: those of the last `14d`, say."""
 
 
 class FeatureSettings(Record):
@@ -126,6 +133,10 @@ class FeatureSettings(Record):
     """How often a value must occur to own a row."""
     max_rows: Annotated[int, Field(gt=0, le=2**24)] = 2**18
     """The most values that own a row in one field."""
+    owners: dict[str, Annotated[int, Field(ge=0, le=2**24)]] = {}
+    """For the fields named, that limit instead. `shrink` sets it."""
+    shared_rows: Positive | dict[str, Positive] = 1
+    """Rows shared, by hash, among a field's ids that own none."""
     new_id_rate: Share = 0.5
     """How often training treats an id as unknown during its first period."""
     number_inputs: Literal["both", "rows", "dense"] = "both"
@@ -208,6 +219,28 @@ class TrainingSettings(Record):
     """The step in which age is counted; by default it follows the log's span."""
     loss: Literal["bce", "focal", "squared"] = "bce"
     """The loss on each row."""
+    optimiser: Literal["adagrad", "lazy-adam", "dense-adam"] = "adagrad"
+    """How the table learns. Both Adams use `learning_rate`; the lazy one skips absent rows."""
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    """AdamW's decay, for the network and for a table that learns by Adam."""
+    table_penalty: Annotated[float, Field(ge=0)] = 0.0
+    """With Adam, adds this times half the table's squared size to the mean loss."""
+    final_decay: Share = 0.3
+    """The share of the steps over which rates fall towards zero at the end."""
+    shuffle_rows: Positive = 2**17
+    """Rows held in memory, and shuffled together."""
+    keep_best: bool = False
+    """Hold out the validation period, and keep the weights with its lowest log loss."""
+    checks: Positive = 1
+    """How often in an epoch the validation period is scored."""
+    patience: Positive | None = None
+    """With `keep_best`, stop after this many checks in a row without a gain."""
+    plateau_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """With `keep_best`, what rates are multiplied by at each such check."""
+    teacher_weight: Share = 0.5
+    """In distillation, λ: the teacher's share of the loss."""
+    temperature: Rate = 1.0
+    """In distillation, T: what both logits are divided by."""
     learning_rate: Rate = 1e-3
     """The network's rate."""
     embedding_rate: Rate = 0.1
@@ -220,6 +253,8 @@ class TrainingSettings(Record):
     """Standard deviation of an untrained embedding."""
     negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Share of non-clicks to train on."""
+    sampled_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Share of non-clicks that the log kept, if it was sampled upstream."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the starting weights and the order of rows."""
 
@@ -229,6 +264,10 @@ class Recipe(FeatureSettings, NetworkSettings, TrainingSettings):
 
     precision: Literal["auto", "fp32", "int8", "int4"] = "auto"
     """How the saved table and, where it can be, the network are stored."""
+    table_precision: Literal["fp32", "int8", "int8-table", "int4"] | None = None
+    """The table's own precision; `int8-table` is the serving paper's one scale a field."""
+    network_precision: Literal["fp32", "int8"] | None = None
+    """The network's own precision."""
 
 
 class RunSettings(Record):

@@ -26,6 +26,15 @@ def inline(function: Kernel) -> Kernel:
     return numba.njit(inline="always", error_model="numpy")(function)
 
 
+def borrowing(function: Kernel) -> Kernel:
+    """A part of other kernels that makes no array, and so counts no references.
+
+    Counts are atomic: they would cost more than a lookup, and threads would fight over the table's.
+    """
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, error_model="numpy", **options)(function)
+
+
 def parallel_kernel(function: Kernel) -> Kernel:
     """A kernel that uses `prange`. For training only: see docs/architecture.md."""
     return _compile(function, parallel=True)

@@ -193,6 +193,19 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def find(_: Any, array: Any, index: Any, word: Any) -> Any:
+    """The first lane from `index` that equals `word`, or `LANES`. All the lanes must exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = load_from(builder, address(context, builder, array, *args[:2]), _WORDS)
+        equal = builder.icmp_unsigned("==", words, broadcast(builder, args[2]))
+        lane = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), cgutils.false_bit)
+        return builder.zext(lane, cgutils.intp_t)
+
+    return types.intp(array, types.intp, types.uint32), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching an element's cache line. Any index is safe."""
 

@@ -7,10 +7,10 @@ import numpy as np
 from freshctr.artifact.quantised import INPUT_ZERO, QuantisedPerceptron
 from freshctr.artifact.table import Table
 from freshctr.features.encoded import Encoded
-from freshctr.kernels.jit import kernel
+from freshctr.kernels.jit import borrowing, kernel
 from freshctr.kernels.simd import LANES, first, load, splat, store, store_codes, total
 from freshctr.scoring.lookup import Lookup, look_up
-from freshctr.scoring.operands import borrowing, frozen, joined, scratch
+from freshctr.scoring.operands import frozen, joined, scratch
 from freshctr.scoring.probability import to_probabilities
 from freshctr.scoring.products import TILE_OUTPUTS, TILE_ROWS, multiply_tile, padded, tiled
 

@@ -7,9 +7,9 @@ import numpy as np
 from freshctr.artifact.checks import require
 from freshctr.artifact.table import FORMATS, Table
 from freshctr.features.encoded import PADDING
-from freshctr.kernels.jit import kernel
+from freshctr.kernels.jit import borrowing, kernel
 from freshctr.kernels.simd import LANES, load_packed, prefetch, read, splat, store
-from freshctr.scoring.operands import borrowing, frozen
+from freshctr.scoring.operands import frozen
 
 _FP32, _INT8, _INT8_TABLE = map(FORMATS.index, ("fp32", "int8", "int8-table"))
 _ROWS_AHEAD = 4

@@ -1,12 +1,9 @@
 """How arrays reach the scoring kernels, and pass between their parts."""
 
-from typing import Any
-
-import numba
 import numpy as np
 
 from freshctr.artifact.tensors import ALIGNMENT, aligned_bytes
-from freshctr.kernels.jit import Kernel, inline
+from freshctr.kernels.jit import inline
 
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
@@ -29,12 +26,3 @@ def scratch(size: int, dtype: type) -> np.ndarray:
     spare: np.ndarray = np.empty(size + ALIGNMENT, dtype)
     skipped = -np.intp(spare.ctypes.data) % ALIGNMENT // spare.itemsize
     return spare[skipped : skipped + size]
-
-
-def borrowing(function: Kernel) -> Kernel:
-    """A part of other kernels that makes no array, and so counts no references.
-
-    Counts are atomic: they would cost more than a lookup, and threads would fight over the table's.
-    """
-    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(forceinline=True, error_model="numpy", **options)(function)

@@ -1,0 +1,1 @@
+"""The saved model: its manifest, table formats and atomic writes."""

@@ -1,0 +1,45 @@
+"""An encoder as arrays to save, and back."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from freshctr.artifact.checks import require, tensor
+from freshctr.artifact.manifest import Manifest
+from freshctr.features.encoder import Encoder
+from freshctr.features.index import scatter
+from freshctr.features.keys import KeyLayout
+from freshctr.features.numbers import SCALING
+
+
+def encoder_tensors(encoder: Encoder) -> dict[str, np.ndarray]:
+    """The arrays that, with the manifest, make the encoder."""
+    return {
+        "owners": np.concatenate([*encoder.owners, np.empty(0, np.uint32)]),
+        "edges": np.concatenate([*encoder.edges, np.empty(0, np.float32)]),
+        "scaling": np.array([*encoder.scaling.values()], np.float32).reshape(-1, len(SCALING)),
+    }
+
+
+def read_encoder(manifest: Manifest, tensors: Mapping[str, np.ndarray]) -> Encoder:
+    """The saved encoder. Raises `ModelError` if it is unsound."""
+    layout, fields = KeyLayout(manifest.log, manifest.recipe.id_format), manifest.fields
+    columns, names = manifest.log.columns, [field.name for field in fields]
+    require(all(c.slots == 1 for c in columns if c.kind != "list"), "a single column has slots")
+    require(len({c.name for c in columns}) == len(columns), "it has a column twice")
+    require({*names, *manifest.numbers} <= layout.lines.keys(), "a field has no column")
+    require(manifest.log.position not in names[:-1], "its position is not its last field")
+    require(sum(field.rows for field in fields) < 2**31, "its table has too many rows")
+    owners = _parts(tensors, "owners", np.uint32, [field.owners for field in fields])
+    ordered = all((keys[:-1] < keys[1:]).all() for keys in map(scatter, owners))
+    require(ordered, "its id map is out of order")
+    sizes = [field.shared - 1 if field.kind == "number" else 0 for field in fields]
+    edges = _parts(tensors, "edges", np.float32, sizes)
+    scaling = tensor(tensors, "scaling", np.float32, len(manifest.numbers), len(SCALING))
+    return Encoder(layout, fields, owners, edges, dict(zip(manifest.numbers, scaling, strict=True)))
+
+
+def _parts(
+    tensors: Mapping[str, np.ndarray], name: str, dtype: type, sizes: list[int]
+) -> list[np.ndarray]:
+    return np.split(tensor(tensors, name, dtype, sum(sizes)), np.cumsum(sizes, dtype=int))[:-1]

@@ -1,0 +1,42 @@
+"""What `model.json` says of a model."""
+
+from freshctr.config import PeriodUnit, Recipe, Record
+from freshctr.features.encoder import Field
+from freshctr.logs import Schema
+from freshctr.metrics import Quality
+
+
+class History(Record):
+    """The rows that a model has learned from."""
+
+    rows: int
+    clicks: int
+    first_period: int
+    last_period: int
+    """As `period_index` numbers them. A log without times is cut into tenths, from 0."""
+
+
+class Manifest(Record):
+    """All of a model but its arrays."""
+
+    log: Schema
+    """The columns that the model reads."""
+    fields: tuple[Field, ...]
+    numbers: tuple[str, ...]
+    """The columns that the network reads as scaled numbers."""
+    recipe: Recipe
+    """With every choice made."""
+    own_network: bool = False
+    """Whether the network is the user's module, rather than the recipe's `model`."""
+    offset: float
+    """Added to every logit: the log odds of a click."""
+    period: PeriodUnit | None
+    history: History
+    parameters: int
+    """Learned numbers, in the table and the network."""
+    quality: Quality | None = None
+    """On the newest rows, before they were learned."""
+    quantisation_loss: float | None = None
+    """The mean KL divergence from the fp32 scores, as a share of the log loss."""
+    parent: str | None = None
+    """The version of the model that this one was updated or distilled from."""

@@ -1,0 +1,71 @@
+"""A finished model as plain data, and its folder."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from freshctr.artifact.checks import require
+from freshctr.artifact.encoder import encoder_tensors, read_encoder
+from freshctr.artifact.folder import read_folder, write_folder
+from freshctr.artifact.manifest import Manifest
+from freshctr.artifact.quantised import QuantisedPerceptron
+from freshctr.artifact.table import Table
+from freshctr.errors import ModelError
+from freshctr.features.encoder import Encoder
+
+ENCODER, TABLE = "encoder.safetensors", "table.safetensors"
+INT8_NETWORK, ONNX_NETWORK = "network.safetensors", "network.onnx"
+STATE = "training/state.safetensors"
+
+
+@dataclass(frozen=True, eq=False)
+class Artifact:
+    """All that scoring needs and, in `state`, all that further training needs."""
+
+    manifest: Manifest
+    encoder: Encoder
+    table: Table
+    network: QuantisedPerceptron | bytes
+    """For the fused kernel, or as an ONNX graph."""
+    state: dict[str, np.ndarray] | None = None
+    version: str | None = None
+    """The digest of the folder that this was read from."""
+
+    def files(self) -> dict[str, Any]:
+        """The contents of each file but `model.json`, by role."""
+        files: dict[str, Any] = {ENCODER: encoder_tensors(self.encoder)}
+        files[TABLE] = self.table.tensors()
+        if isinstance(self.network, bytes):
+            files[ONNX_NETWORK] = self.network
+        else:
+            files[INT8_NETWORK] = self.network.tensors()
+        return files if self.state is None else files | {STATE: self.state}
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Save to a folder that is absent, empty or a model. A failure changes nothing."""
+        write_folder(path, self.manifest.model_dump(mode="json"), self.files())
+
+    @classmethod
+    def read(
+        cls, path: str | os.PathLike[str], *, training: bool = False, mapped: bool = False
+    ) -> Self:
+        """Read and check a model; see `read_folder`."""
+        folder = read_folder(path, training=training, mapped=mapped)
+        try:
+            manifest = Manifest.model_validate(folder.manifest)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"]))
+            raise ModelError(f"{path} is not a sound model: {where}: {fault['msg']}.") from None
+        files = folder.files
+        encoder = read_encoder(manifest, files.get(ENCODER, {}))
+        table = Table.from_tensors(files.get(TABLE, {}))
+        require(table.rows == encoder.rows, "its id map and its table differ in size")
+        network = files.get(ONNX_NETWORK)
+        if network is None:
+            network = QuantisedPerceptron.from_tensors(files.get(INT8_NETWORK, {}))
+            require(len(network.number_weights) == len(encoder.scaling), "its numbers differ")
+        return cls(manifest, encoder, table, network, files.get(STATE), folder.version)

@@ -1,0 +1,1 @@
+"""Raw values to table rows and numbers: the one encoder, for training and scoring alike."""

@@ -1,0 +1,157 @@
+"""The encoder: which table row each value takes, and how quantities are scaled."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from freshctr.config import Positive, Record
+from freshctr.features.encoded import PADDING, Encoded
+from freshctr.features.index import directory, encode_keys
+from freshctr.features.keys import MISSING, KeyLayout
+from freshctr.kernels.simd import LANES
+
+
+class Field(Record):
+    """A part of the table: a row for missing, then the shared rows, then one for each owner."""
+
+    name: str
+    kind: Literal["id", "list", "number", "calendar"]
+    shared: Positive = 1
+    """Rows for values that own none: a quantity's bins, or else those of `key mod shared`."""
+    owners: NonNegativeInt = 0
+
+    @property
+    def rows(self) -> int:
+        return 1 + self.shared + self.owners
+
+
+class Disguise(NamedTuple):
+    """Which owners training passes off as unknown, so that the shared rows learn from new ids."""
+
+    first_periods: np.ndarray
+    """int32, by table row."""
+    periods: np.ndarray
+    """int32, by input row."""
+    draws: np.ndarray
+    """uint32, by input row: random numbers."""
+    threshold: int
+    """The chance, out of 2^32."""
+
+
+class Encoder:
+    """Keys to table rows and numbers.
+
+    Args:
+        layout: The lines of the keys.
+        fields: In the table's order. The position's, if there is one, is last.
+        owners: For each field, the keys that own rows, sorted by their `scatter`.
+        edges: For each field, the edges of its bins; empty unless it is a quantity.
+        scaling: By column, the `SCALING` of each quantity that the network reads as a number.
+    """
+
+    def __init__(
+        self,
+        layout: KeyLayout,
+        fields: Sequence[Field],
+        owners: Sequence[np.ndarray],
+        edges: Sequence[np.ndarray],
+        scaling: dict[str, np.ndarray],
+    ) -> None:
+        self.layout, self.fields, self.scaling = layout, tuple(fields), scaling
+        self.starts = np.cumsum([0, *(field.rows for field in fields)])
+        """Each field's first table row, and then the table's size."""
+        self.embedded = tuple(f.name for f in fields if f.name != layout.schema.position)
+        """The fields that have embeddings."""
+        slots = np.cumsum([0, *(len(layout.lines[field.name]) for field in fields)])
+        self.bounds, self.slots = slots[: len(self.embedded) + 1], int(slots[-1])
+        all_owners, self.owners = _joined(owners, np.uint32, LANES)
+        all_edges, self.edges = _joined(edges, np.float32, 0)
+        plans, buckets = self._plans()
+        self._operands = (
+            plans,
+            all_owners,
+            buckets,
+            all_edges,
+            np.array([layout.lines[name][0] for name in scaling], np.int64),
+            np.array([*scaling.values()], np.float32).reshape(len(scaling), 5),
+        )
+
+    @property
+    def rows(self) -> int:
+        """The table's size."""
+        return int(self.starts[-1])
+
+    @property
+    def index_bytes(self) -> int:
+        """The memory that is built on load, beyond what is saved."""
+        return self._operands[0].nbytes + self._operands[2].nbytes
+
+    def owner_rows(self, field: int) -> slice:
+        """The table rows of a field's owners, in the order of `owners[field]`."""
+        return slice(self.starts[field + 1] - self.fields[field].owners, self.starts[field + 1])
+
+    def encode(self, keys: np.ndarray, disguise: Disguise | None = None) -> Encoded:
+        """Serial, and safe to call from many threads."""
+        lines, rows = keys.shape
+        if lines != self.layout.size:
+            raise ValueError("The keys were made for another model.")
+        slots = np.empty((rows, self.slots), np.int32)
+        numbers = np.empty((rows, len(self.scaling)), np.float32)
+        encode_keys(self._operands, keys, disguise and tuple(disguise), slots, numbers)
+        return Encoded(slots, numbers)
+
+    def rows_of(self, name: str, keys: np.ndarray) -> np.ndarray:
+        """The table row that each of some keys takes in one field."""
+        plans, *rest = self._operands[:4]
+        plan = plans[plans[:, 0] == self.layout.lines[name][0]].copy()
+        plan[0, 0] = 0
+        rows, none = np.empty((len(keys), 1), np.int32), np.empty((len(keys), 0), np.float32)
+        operands = (plan, *rest, np.empty(0, np.int64), np.empty((0, 5), np.float32))
+        encode_keys(operands, np.array([keys], np.uint32), None, rows, none)
+        return rows[:, 0]
+
+    def rows_in(self, other: "Encoder") -> np.ndarray:
+        """For each table row, the row of `other` that serves the same values, or -1."""
+        rows = np.full(self.rows, -1)
+        theirs = {field.name: index for index, field in enumerate(other.fields)}
+        for index, field in enumerate(self.fields):
+            if (match := theirs.get(field.name)) is None:
+                continue
+            own, first = rows[self.starts[index] : self.starts[index + 1]], other.starts[match]
+            own[0] = first
+            own[1 + field.shared :] = other.rows_of(field.name, self.owners[index])
+            shared = np.arange(field.shared) % other.fields[match].shared
+            if field.kind == "number":
+                lowest = np.append(-np.inf, self.edges[index])
+                shared = np.searchsorted(other.edges[match], lowest, "right")
+            own[1 : 1 + field.shared] = first + 1 + shared
+        return rows
+
+    def _plans(self) -> tuple[np.ndarray, np.ndarray]:
+        """What the kernel needs to know of each slot, and all the fields' directories."""
+        plans, directories = [], [np.zeros(0)]
+        first_owner = first_bucket = first_edge = 0
+        for field, start, owners in zip(self.fields, self.starts, self.owners, strict=False):
+            directories.append(first_owner + directory(owners))
+            buckets = len(directories[-1]) - 1
+            place_to_row = start + 1 + field.shared - first_owner
+            edge = first_edge if field.kind == "number" else -1
+            plans += [
+                [line, PADDING if item else start, start + 1, field.shared, place_to_row,
+                 first_bucket, buckets, edge]
+                for item, line in enumerate(self.layout.lines[field.name])
+            ]  # fmt: skip
+            first_owner += len(owners)
+            first_bucket += buckets + 1
+            first_edge += field.shared - 1 if field.kind == "number" else 0
+        return np.array(plans, np.int64).reshape(-1, 8), np.concatenate(directories).astype("i4")
+
+
+def _joined(
+    parts: Sequence[np.ndarray], dtype: type, spare: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The parts end to end with room for a vector after them, and each as a view of that."""
+    whole = np.concatenate([*parts, np.full(spare, MISSING, dtype)], dtype=dtype)
+    return whole, np.split(whole, np.cumsum([len(part) for part in parts], dtype=int))[: len(parts)]

@@ -1,0 +1,64 @@
+"""Quantities as a network reads them: squashed by a logarithm, and standardised."""
+
+import numpy as np
+from numpy import float32
+
+from freshctr.features.keys import LARGEST, MISSING
+from freshctr.kernels.jit import borrowing
+
+SCALING = ("floor", "mean", "scale", "limit", "missing")
+"""number = clip((signed_log1p(max(value, floor)) - mean) * scale, ±limit), or `missing`."""
+_LIMIT = 5.0
+
+
+def present_values(keys: np.ndarray) -> np.ndarray:
+    """The quantities behind some keys, without the missing ones."""
+    return keys[keys != MISSING].view(float32)
+
+
+def fit_scaling(keys: np.ndarray, *, as_paper: bool) -> list[float]:
+    """The `SCALING` of a column, from a sample of its keys.
+
+    The serving paper's form takes missing and negative values as 0, and clips nothing.
+    """
+    values = present_values(keys).astype(np.float64)
+    if as_paper:
+        values = np.pad(np.maximum(values, 0), (0, len(keys) - len(values)))
+    squashed = np.sign(values) * np.log1p(np.abs(values)) if len(values) else np.zeros(1)
+    mean, spread = squashed.mean(), squashed.std()
+    scale = 1 / spread if spread > max(1e-5 * abs(mean), 1e-35) else 0.0
+    if as_paper:
+        return [0.0, mean, scale, 1e6, -mean * scale]
+    return [-LARGEST, mean, scale, _LIMIT, 0.0]
+
+
+def quantile_edges(keys: np.ndarray, bins: int) -> np.ndarray:
+    """Edges that part a sample of a column into at most `bins` bins of like size."""
+    values = np.sort(present_values(keys))
+    edges = np.unique(values[np.arange(1, bins) * len(values) // bins] if len(values) else values)
+    return edges[edges > values[0]] if len(values) else edges
+
+
+@borrowing
+def _log1p(value: float32) -> float32:
+    """To float32's precision, in plain arithmetic that compiles to vectors, as libm's does not."""
+    one = float32(1)
+    whole = float32(one + value)
+    power = np.int32(float32(whole).view(np.int32) - 0x3F3504F3 >> 23)  # Leaves √½ to √2.
+    rest = np.int32(float32(whole).view(np.int32) - (power << 23)).view(float32)
+    ratio = (rest - one) / (rest + one)
+    square = ratio * ratio
+    series = float32(2 / 5) + square * (float32(2 / 7) + square * float32(2 / 9))
+    series = float32(2) + square * (float32(2 / 3) + square * series)
+    lost = (value - (whole - one)) / whole
+    return float32(power) * float32(np.log(2)) + ratio * series + lost
+
+
+@borrowing
+def scale_numbers(keys: np.ndarray, scaling: np.ndarray, out: np.ndarray) -> None:
+    """Write the number for each of a column's keys."""
+    floor, mean, scale, limit, missing = scaling[0], scaling[1], scaling[2], scaling[3], scaling[4]
+    for row in range(len(keys)):
+        value = max(np.uint32(keys[row]).view(float32), floor)
+        number = (np.copysign(_log1p(abs(value)), value) - mean) * scale
+        out[row] = missing if keys[row] == MISSING else min(max(number, -limit), limit)

@@ -1,0 +1,81 @@
+"""From what a log holds to an encoder: who owns a row, and where the bins lie."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from freshctr.config import FeatureSettings
+from freshctr.errors import InputError, did_you_mean
+from freshctr.features.counts import Counts
+from freshctr.features.encoder import Encoder, Field
+from freshctr.features.index import scatter
+from freshctr.features.keys import CALENDAR, KeyLayout, calendar_name
+from freshctr.features.numbers import fit_scaling, quantile_edges
+
+_NO_EDGES = np.empty(0, np.float32)
+_RECURS_AFTER_DAYS = {"hour": 2, "weekday": 14}
+
+
+class Census(NamedTuple):
+    """What an encoder is planned from."""
+
+    counts: Mapping[str, Counts]
+    """By column or calendar field."""
+    sample: np.ndarray
+    """The keys of rows drawn evenly from the whole log."""
+    days: int
+    """How many days are followed by one with rows, plus one. Monthly stamps give 1."""
+
+
+def plan_encoder(layout: KeyLayout, census: Census, settings: FeatureSettings) -> Encoder:
+    """The encoder that gives each frequent value a row."""
+    position = layout.schema.position
+    kinds = {column.name: column.kind for column in layout.schema.columns}
+    _check_names(settings, kinds)
+    samples = {c.name: census.sample[layout.lines[c.name][0]] for c in layout.numbers}
+    dense = [name for name in samples if name != position and settings.number_inputs != "rows"]
+    names = [name for name in kinds if name not in dense or settings.number_inputs == "both"]
+    names += map(calendar_name, _calendar_parts(layout, census, settings))
+    fields, owners, edges = [], [], []
+    for name in sorted(names, key=lambda name: name == position):
+        kind = kinds.get(name, "calendar")
+        buckets = _for_field(settings.buckets, name) if kind in ("id", "list") else None
+        limit = 0 if buckets else _for_field(settings.owners, name)
+        keys = census.counts[name].commonest(
+            settings.max_rows if limit is None else limit, settings.min_count
+        ).keys  # fmt: skip
+        owners.append(keys[np.argsort(scatter(keys))])
+        edges.append(quantile_edges(samples[name], settings.bins) if name in samples else _NO_EDGES)
+        shared = buckets or _for_field(settings.shared_rows, name) or 1
+        shared = len(edges[-1]) + 1 if kind == "number" else shared
+        fields.append(Field(name=name, kind=kind, shared=shared, owners=len(keys)))
+    as_paper = settings.number_inputs == "dense"
+    scaling = {name: np.float32(fit_scaling(samples[name], as_paper=as_paper)) for name in dense}
+    return Encoder(layout, fields, owners, edges, scaling)
+
+
+def _for_field(setting: int | dict[str, int] | None, name: str) -> int | None:
+    return setting.get(name) if isinstance(setting, dict) else setting
+
+
+def _check_names(settings: FeatureSettings, columns: Mapping[str, str]) -> None:
+    known = {*columns, *map(calendar_name, CALENDAR)}
+    for setting in ("buckets", "owners", "shared_rows"):
+        value = getattr(settings, setting)
+        for name in value.keys() - known if isinstance(value, dict) else ():
+            hint = did_you_mean(name, known)
+            raise InputError(f"Setting {setting!r} names {name!r}, which is not a column.{hint}")
+
+
+def _calendar_parts(layout: KeyLayout, census: Census, settings: FeatureSettings) -> list[str]:
+    """The parts of the time to learn from. One that does not recur would only identify a day."""
+    if layout.schema.clock != "calendar":
+        return []
+    if settings.calendar is not None:
+        return list(dict.fromkeys(settings.calendar))
+    return [
+        part
+        for part, days in _RECURS_AFTER_DAYS.items()
+        if census.days >= days and len(census.counts[calendar_name(part)].keys) > 1
+    ]

@@ -1,0 +1,1 @@
+"""Raw rows to probabilities, without torch."""

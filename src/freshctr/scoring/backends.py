@@ -1,0 +1,22 @@
+"""Which back end scores a model."""
+
+from typing import Literal
+
+from freshctr.artifact.model import Artifact
+from freshctr.scoring.fused import FusedBackend
+from freshctr.scoring.onnx_backend import OnnxBackend
+from freshctr.scoring.products import usable_instructions
+
+Runtime = Literal["auto", "fused", "onnx"]
+
+
+def open_backend(artifact: Artifact, runtime: Runtime = "auto") -> FusedBackend | OnnxBackend:
+    """The fused kernel for an INT8 network, unless the CPU has only its portable form."""
+    table, bounds, network = artifact.table, artifact.encoder.bounds, artifact.network
+    if not isinstance(network, bytes):
+        if runtime == "fused" or (runtime == "auto" and usable_instructions() != ["portable"]):
+            return FusedBackend(table, bounds, network, artifact.manifest.offset)
+        from freshctr.scoring.perceptron_graph import perceptron_graph  # onnx is slow to import.
+
+        network = perceptron_graph(network, network.fields, network.dim)
+    return OnnxBackend(table, bounds, network, artifact.manifest.offset)

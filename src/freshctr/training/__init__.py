@@ -1,0 +1,1 @@
+"""The one training loop, with its rows, optimisers and losses."""

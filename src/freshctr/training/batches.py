@@ -1,0 +1,116 @@
+"""Rows to batches. Batch k depends only on the rows, the seed, the epoch and k."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from freshctr.config import Recipe
+from freshctr.errors import InputError
+from freshctr.features.encoder import Disguise, Encoder
+from freshctr.kernels.threads import ahead
+from freshctr.recency import scheme_weights
+from freshctr.training.rows import Block, Rows
+
+
+class Batch(NamedTuple):
+    """Encoded rows, and what to learn from them."""
+
+    slots: np.ndarray
+    numbers: np.ndarray
+    label: np.ndarray
+    weight: np.ndarray
+    """What the row's loss is multiplied by."""
+    views: np.ndarray
+    """What the row counts for in a measurement."""
+    number: np.ndarray
+    """The row's place in its store."""
+
+    def part(self, rows: slice) -> "Batch":
+        return Batch(*(array[rows] for array in self))
+
+
+def run_weights(rows: Rows, recipe: Recipe, weights: np.ndarray) -> np.ndarray:
+    """The recency weight of each run, scaled so that a row's whole weight averages 1."""
+    if not weights.any():
+        raise InputError("Every row has a weight of 0, so there is nothing to learn from.")
+    ticks = rows.runs["tick"]
+    recency = scheme_weights(
+        rows.runs["period"],
+        recipe.recency,
+        ages=None if rows.unit is None else ticks.max() - ticks,
+        counts=weights,
+        alpha=recipe.recency_alpha,
+        scaled=recipe.scale_weights,
+    )
+    return recency * len(rows) / weights.sum()
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Orders, samples, weighs and encodes the rows of a fit."""
+
+    rows: Rows
+    encoder: Encoder
+    recipe: Recipe
+    weights: np.ndarray
+    """From `run_weights`."""
+    first_periods: np.ndarray
+    """For each table row, the period in which its id is new."""
+
+    def batches(self, epoch: int) -> Iterator[Batch]:
+        """One epoch. The next window is prepared while this one is learned."""
+        return _cut(ahead(self._windows(epoch)), self.recipe.batch_size)
+
+    def _windows(self, epoch: int) -> Iterator[Batch]:
+        random = np.random.default_rng([self.recipe.seed, epoch])
+        order = random.permutation(len(self.rows.runs))
+        if self.recipe.order == "time":  # Within an hour, a file's order may follow anything.
+            order = order[np.argsort(self.rows.runs["tick"][order], kind="stable")]
+        rows, weights = self.rows.of(self.rows.runs[order]), self.weights[order]
+        ends, done = np.cumsum(rows.sizes), 0
+        for block in rows.blocks(self.recipe.shuffle_rows):
+            runs = slice(*np.searchsorted(ends, [done, done + len(block.label)], "right"))
+            sizes, done = rows.sizes[runs], done + len(block.label)
+            ticks = rows.runs["tick"][runs].repeat(sizes) * (self.recipe.order == "time")
+            yield self._window(block, weights[runs].repeat(sizes), ticks, random)
+
+    def _window(
+        self, block: Block, recency: np.ndarray, ticks: np.ndarray, random: np.random.Generator
+    ) -> Batch:
+        size, rate = len(ticks), self.recipe.negative_rate
+        bounds = pairwise([0, *np.flatnonzero(np.diff(ticks)) + 1, size])
+        order = np.concatenate([start + random.permutation(stop - start) for start, stop in bounds])
+        label, weight, views = block.label, recency * block.weight * block.views, block.views
+        if rate < 1:
+            order = order[(label[order] > 0) | (random.random(size) < rate)]
+            kept = np.where(label > 0, label + (1 - label) * rate, 1)  # of an aggregated row
+            views = np.where(label > 0, views, views / rate)
+            label, weight = label / kept, weight * kept
+        draws = random.integers(2**32, size=size, dtype=np.uint32)
+        threshold = int(self.recipe.new_id_rate * 2**32)
+        disguise = Disguise(self.first_periods, block.period, draws, threshold)
+        encoded = self.encoder.encode(block.keys, disguise)
+        columns = (*encoded, label, weight.astype(np.float32), views, block.number)
+        return Batch(*(column.take(order, 0) for column in columns))
+
+
+def _cut(windows: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """Batches of `size` rows, and a last one of what is left."""
+    left = None
+    for window in windows:
+        start = 0
+        if left is not None:
+            start = size - len(left.label)
+            left = Batch(*map(np.concatenate, zip(left, window.part(slice(start)), strict=True)))
+            if len(left.label) < size:
+                continue
+            yield left
+        while start + size <= len(window.label):
+            yield window.part(slice(start, start + size))
+            start += size
+        left = window.part(slice(start, None))
+    if left is not None and len(left.label):
+        yield left

@@ -1,0 +1,121 @@
+"""A fitted model to the artifact that is saved and served."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from freshctr.artifact.manifest import Manifest
+from freshctr.artifact.model import Artifact
+from freshctr.artifact.perceptron import Perceptron
+from freshctr.artifact.quantised import QuantisedPerceptron
+from freshctr.artifact.table import Table, TableFormat
+from freshctr.config import Recipe
+from freshctr.errors import InputError, TrainingError
+from freshctr.features.encoded import Encoded
+from freshctr.metrics.formulas import cross_entropy, mean_kl
+from freshctr.scoring.backends import open_backend
+from freshctr.scoring.lookup import gather
+from freshctr.training.fit import Fitted
+from freshctr.training.learner import Learner
+from freshctr.training.validation import sigmoid
+
+MOST_QUANTISATION_LOSS = 0.001
+"""The mean KL divergence, as a share of the log loss, up to which `auto` takes INT8."""
+_ROWS = 4096
+_CANDIDATES = 4096
+
+
+def to_artifact(fitted: Fitted, recipe: Recipe | None = None) -> Artifact:
+    """Quantise as the recipe says, or as another does that differs only in its precision."""
+    learner, recipe = fitted.learner, recipe or fitted.learner.recipe
+    encoder = learner.encoder
+    step = max(fitted.sample.shape[1] // _ROWS, 1)
+    calibration, trial = (
+        encoder.encode(np.ascontiguousarray(fitted.sample[:, start::step]))
+        for start in (0, step // 2)
+    )
+    exact = sigmoid(learner.logits(trial))
+    state = training_state(fitted)
+    if not all(np.isfinite(array).all() for array in (exact, *learner.state().values())):
+        raise TrainingError("Training diverged. Lower learning_rate and embedding_rate.")
+    perceptron = getattr(learner.network, "as_perceptron", lambda: None)()
+    graph = cache(lambda: _float_graph(learner, perceptron))
+    linear = _linear_weights(fitted)
+    for table_format, network_format in _precisions(recipe, perceptron):
+        table = Table.pack(learner.table.embeddings, linear, table_format, encoder.starts[:-1])
+        network = graph() if network_format == "fp32" else None
+        network = network or _quantised(perceptron, table, encoder.bounds, calibration)
+        chosen = recipe.replace(table_precision=table_format, network_precision=network_format)
+        artifact = Artifact(_manifest(fitted, chosen), encoder, table, network, state)
+        scores = np.empty_like(exact)
+        open_backend(artifact).score(trial, scores)
+        loss = max(mean_kl(exact, scores), 0) / float(cross_entropy(exact, exact).mean())
+        if loss < MOST_QUANTISATION_LOSS:
+            break
+    return replace(artifact, manifest=artifact.manifest.replace(quantisation_loss=loss))
+
+
+def training_state(fitted: Fitted) -> dict[str, np.ndarray]:
+    """What further training needs: weights, optimisers, and the counts of the commonest keys."""
+    state = fitted.learner.state()
+    for index, field in enumerate(fitted.learner.encoder.fields):
+        counts = fitted.counts[field.name].commonest(2 * field.owners + _CANDIDATES)
+        state |= {f"counts/{index}/{name}": array for name, array in counts._asdict().items()}
+    return state
+
+
+def _precisions(recipe: Recipe, perceptron: Perceptron | None) -> Iterator[tuple[TableFormat, str]]:
+    """The table's and the network's, from the smallest that the recipe allows."""
+    if recipe.network_precision == "int8" and perceptron is None:
+        raise InputError("Only lr, fm, dnn, wide-deep and deepfm have an INT8 network.")
+    tables: Any = ["int8", "fp32"] if recipe.precision == "auto" else [recipe.precision]
+    networks = {"auto": ["int8", "fp32"], "fp32": ["fp32"]}.get(recipe.precision, ["int8"])
+    for network in [recipe.network_precision] if recipe.network_precision else networks:
+        if network == "fp32" or perceptron or len(networks) == 1:
+            for table in [recipe.table_precision] if recipe.table_precision else tables:
+                yield table, network if perceptron else "fp32"
+
+
+def _float_graph(learner: Learner, perceptron: Perceptron | None) -> bytes:
+    if perceptron is None:
+        from freshctr.networks.onnx import export_onnx
+
+        return export_onnx(learner.network, learner.inputs)
+    from freshctr.scoring.perceptron_graph import perceptron_graph  # Spares torch's slow exporter.
+
+    return perceptron_graph(perceptron, len(learner.inputs.fields), learner.inputs.dim)
+
+
+def _quantised(
+    perceptron: Any, table: Table, bounds: np.ndarray, rows: Encoded
+) -> QuantisedPerceptron:
+    embeddings, _ = gather(table, bounds, rows.slots)
+    return QuantisedPerceptron.calibrate(perceptron, embeddings, rows.numbers)
+
+
+def _linear_weights(fitted: Fitted) -> np.ndarray:
+    """The table's, with the average slot's effect for a row that comes without its position."""
+    encoder, linear = fitted.learner.encoder, fitted.learner.table.linear.copy()
+    if position := encoder.layout.schema.position:
+        rows = encoder.rows_of(position, fitted.sample[encoder.layout.lines[position][0]])
+        linear[encoder.starts[-2]] = np.log(np.exp(linear[rows]).mean())
+    return linear
+
+
+def _manifest(fitted: Fitted, recipe: Recipe) -> Manifest:
+    learner = fitted.learner
+    return Manifest(
+        log=learner.encoder.layout.schema,
+        fields=learner.encoder.fields,
+        numbers=tuple(learner.encoder.scaling),
+        recipe=recipe,
+        own_network=learner.own.network is not None,
+        offset=learner.offset,
+        period=fitted.unit,
+        history=fitted.history,
+        parameters=learner.parameters,
+        quality=fitted.quality,
+    )

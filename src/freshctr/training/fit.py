@@ -1,0 +1,157 @@
+"""`fit`: the one training loop."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from freshctr.artifact.manifest import History
+from freshctr.config import PeriodUnit, Recipe
+from freshctr.errors import InputError, TrainingError
+from freshctr.features.counts import Counts
+from freshctr.features.encoder import Encoder
+from freshctr.features.index import NEVER
+from freshctr.features.plan import plan_encoder
+from freshctr.kernels.threads import thread_count
+from freshctr.metrics import Quality, Scores
+from freshctr.progress import task
+from freshctr.training.batches import Feed, run_weights
+from freshctr.training.learner import Learner, OwnParts
+from freshctr.training.machine import configured
+from freshctr.training.rows import Rows
+from freshctr.training.survey import Survey, survey
+from freshctr.training.validation import Check, Watch, sigmoid, validation_start
+
+_SLOWEST_PACE = 0.02
+_ROWS_FOR_A_THREAD = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A trained model, before it is converted for scoring."""
+
+    learner: Learner
+    counts: Mapping[str, Counts]
+    history: History
+    unit: PeriodUnit | None
+    sample: np.ndarray
+    """The keys of some of the rows, oldest first."""
+    quality: Quality | None = None
+    """On the validation rows or, in time order, on the newest rows before they were learned."""
+    curve: tuple[Check, ...] = ()
+
+
+def fit(
+    rows: Rows,
+    recipe: Recipe,
+    *,
+    teacher: np.ndarray | None = None,
+    validation: Rows | None = None,
+    own: OwnParts | None = None,
+    threads: int | None = None,
+) -> Fitted:
+    """Train on some rows. The same rows, recipe and threads give the same weights.
+
+    Args:
+        rows: All that the model learns from, its vocabulary and statistics included.
+        recipe: Taken as it is; `workflows.defaults` fits one to a log.
+        teacher: A teacher's logits, by each row's number in its store.
+        validation: Later rows to score `recipe.checks` times an epoch.
+        own: A user's network or loss.
+        threads: The most to use.
+    """
+    if recipe.recency == "auto":
+        recipe = recipe.replace(recency="none" if recipe.order == "time" else "linear")
+    found = survey(rows, recipe.max_rows, threads)
+    offset = _log_odds(found, rows) + math.log(recipe.sampled_rate)
+    encoder = plan_encoder(rows.layout, found.census, recipe)
+    periods = rows.periods()
+    history = History(
+        rows=round(found.views),
+        clicks=round(found.clicks),
+        first_period=periods[0],
+        last_period=periods[-1],
+    )
+    first_periods = _first_periods(encoder, found.census.counts, history.first_period)
+    feed = Feed(rows, encoder, recipe, run_weights(rows, recipe, found.weights), first_periods)
+    threads = min(thread_count(threads), max(recipe.batch_size // _ROWS_FOR_A_THREAD, 1))
+    with configured(threads, recipe.seed):
+        learner = Learner(encoder, recipe, offset, own)
+        fitted = Fitted(learner, found.census.counts, history, rows.unit, found.sample.keys)
+        others = len(rows) - found.rows_with_clicks
+        epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
+        if validation is None:
+            return replace(fitted, quality=_learn(learner, feed, epoch_rows, teacher, None))
+        watch = Watch(learner, validation)
+        _learn(learner, feed, epoch_rows, teacher, watch)
+        return replace(fitted, quality=watch.finish(), curve=tuple(watch.checks))
+
+
+def _learn(
+    learner: Learner, feed: Feed, epoch_rows: float, teacher: np.ndarray | None, watch: Watch | None
+) -> Quality | None:
+    """Run the epochs. In one pass in time order, returns the quality of the newest rows."""
+    recipe, done, total = learner.recipe, 0, epoch_rows * learner.recipe.epochs
+    is_honest = recipe.order == "time" and recipe.epochs == 1 and watch is None
+    newest = total * validation_start(feed.rows) / len(feed.rows) if is_honest else math.inf
+    scores = Scores(sampled_rate=recipe.sampled_rate)
+    with task("Training") as advance:
+        for epoch in range(recipe.epochs):
+            due = [epoch_rows * (epoch + k / recipe.checks) for k in range(1, recipe.checks)]
+            for batch in feed.batches(epoch):
+                pace = _pace(done / total, recipe.final_decay) * (watch.pace if watch else 1)
+                logits = learner.step(
+                    batch, pace, None if teacher is None else teacher[batch.number]
+                )
+                _require_finite(logits, done)
+                if done >= newest:
+                    scores.add(batch.label, sigmoid(logits), batch.views)
+                done += len(logits)
+                advance(done, done / total)
+                if watch and due and done >= due[0]:
+                    due = [rows for rows in due if rows > done]
+                    watch.check(done)
+                    if watch.should_stop:
+                        return None
+            if watch:
+                watch.check(done)
+                if watch.should_stop:
+                    return None
+    return scores.summary() if done > newest and scores.rows else None
+
+
+def _pace(share_done: float, final_decay: float) -> float:
+    """1, and then a straight line down, so that the last batches leave little noise."""
+    return min(max((1 - share_done) / final_decay, _SLOWEST_PACE), 1.0) if final_decay else 1.0
+
+
+def _require_finite(logits: np.ndarray, done: int) -> None:
+    if not np.isfinite(logits).all():
+        raise TrainingError(
+            f"Training diverged after {done:,} rows: a score is no longer a number. "
+            "Lower learning_rate and embedding_rate."
+        )
+
+
+def _log_odds(found: Survey, rows: Rows) -> float:
+    others = found.weights.sum() - found.weighted_clicks
+    if not found.clicks or found.clicks == found.views:
+        what = "a click" if found.clicks else "a non-click"
+        raise InputError(
+            f"Every row of the log is {what} in column {rows.schema.label!r}, and a model needs "
+            "both. Check --label, or give more rows."
+        )
+    tiny = 1e-6 * found.weights.sum() or 1
+    return math.log(max(found.weighted_clicks, tiny) / max(others, tiny))
+
+
+def _first_periods(encoder: Encoder, counts: Mapping[str, Counts], log_start: int) -> np.ndarray:
+    """When each id that owns a row was new. In the log's first period nobody can tell."""
+    periods = np.full(encoder.rows, NEVER, np.int32)
+    for index, field in enumerate(encoder.fields):
+        if field.kind in ("id", "list"):
+            known = counts[field.name]
+            first = known.first[np.searchsorted(known.keys, encoder.owners[index])]
+            periods[encoder.owner_rows(index)] = np.where(first > log_start, first, NEVER)
+    return periods

@@ -1,0 +1,126 @@
+"""A log's rows as keys, in time order, to be read any number of times."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from freshctr.config import PeriodUnit
+from freshctr.features.keys import KeyLayout
+from freshctr.logs import Schema
+
+OUTCOMES = ("label", "weight", "views", "second")
+"""The lines that follow a row's keys in a store: three of float32, and its time less its tick."""
+RUN = np.dtype([(name, np.int64) for name in ("first", "size", "start", "stop", "tick", "period")])
+"""`size` stored rows of one hour, `tick`, from row `first` on. `start` to `stop` are in view."""
+_MOST_KEYS = 2**26
+
+
+class Store(Protocol):
+    """Where runs of rows are kept."""
+
+    layout: KeyLayout
+    size: int
+
+    def read(self, first: int, size: int) -> np.ndarray:
+        """A whole run: uint32 [keys and `OUTCOMES`, size]."""
+
+
+class Block(NamedTuple):
+    """Some rows in memory. The last axis of each array is the row."""
+
+    keys: np.ndarray
+    label: np.ndarray
+    weight: np.ndarray
+    """The user's weight, which only training heeds."""
+    views: np.ndarray
+    """How many impressions each row stands for."""
+    time: np.ndarray
+    period: np.ndarray
+    number: np.ndarray
+    """Each row's place in the store, which is the same in every view."""
+
+    def take(self, rows: np.ndarray) -> "Block":
+        return Block(*(array.take(rows, -1) for array in self))
+
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        return Block(*(np.concatenate(arrays, -1) for arrays in zip(*blocks, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A view of a store. `rows[a:b]` counts from the oldest row, and copies nothing."""
+
+    store: Store
+    runs: np.ndarray
+    """Of type `RUN`, oldest first."""
+    layout: KeyLayout
+    unit: PeriodUnit | None
+    """None where the log has no times, and its periods are tenths of its rows."""
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    """What has been worked out from exactly these rows."""
+
+    @property
+    def schema(self) -> Schema:
+        return self.layout.schema
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The rows in each run."""
+        return self.runs["stop"] - self.runs["start"]
+
+    def __len__(self) -> int:
+        return int(self.sizes.sum())
+
+    def __getitem__(self, span: slice) -> Self:
+        start, stop, _ = span.indices(len(self))
+        runs, sizes = self.runs.copy(), self.sizes
+        before = np.cumsum(sizes) - sizes
+        runs["stop"] = runs["start"] + (stop - before).clip(0, sizes)
+        runs["start"] += (start - before).clip(0, sizes)
+        return self.of(runs[runs["start"] < runs["stop"]])
+
+    def of(self, runs: np.ndarray) -> Self:
+        """A view of other runs, such as `rows.runs[mask]`."""
+        return replace(self, runs=runs)
+
+    def periods(self) -> list[int]:
+        """The periods that have rows, oldest first."""
+        return np.unique(self.runs["period"]).tolist()
+
+    def between(self, first: float = -np.inf, last: float = np.inf) -> Self:
+        """The rows from one period to another, both included."""
+        periods = self.runs["period"]
+        return self.of(self.runs[(first <= periods) & (periods <= last)])
+
+    def reading(self, schema: Schema) -> Self:
+        """The same rows with only the columns of `schema`."""
+        return replace(self, layout=KeyLayout(schema, self.layout.id_format))
+
+    def blocks(self, rows: int = 2**17) -> Iterator[Block]:
+        """The runs in order, joined into blocks of about `rows`."""
+        rows = min(rows, _MOST_KEYS // (self.layout.size + len(OUTCOMES)))
+        block = (np.cumsum(self.sizes) - self.sizes) // rows
+        for runs in np.split(self.runs, np.flatnonzero(np.diff(block)) + 1):
+            if len(runs):
+                yield self._read(runs)
+
+    def _read(self, runs: np.ndarray) -> Block:
+        sizes = runs["stop"] - runs["start"]
+        spans = runs[["first", "size", "start", "stop"]].tolist()
+        lines = np.concatenate([self.store.read(*run[:2])[:, run[2] : run[3]] for run in spans], 1)
+        keys, (label, weight, views, second) = np.split(lines, [-len(OUTCOMES)])
+        if self.layout.lines != (stored := self.store.layout.lines):
+            keys = keys[[line for name in self.layout.lines for line in stored[name]]]
+        skipped = runs["first"] + runs["start"] - (np.cumsum(sizes) - sizes)
+        return Block(
+            keys,
+            label.view(np.float32),
+            weight.view(np.float32),
+            views.view(np.float32),
+            time=runs["tick"].repeat(sizes) + second,
+            period=runs["period"].astype(np.int32).repeat(sizes),
+            number=skipped.repeat(sizes) + np.arange(len(label)),
+        )

@@ -1,0 +1,89 @@
+"""Measuring a learner on rows that it has not seen."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from freshctr.metrics import Quality, Scores
+from freshctr.training.learner import Learner
+from freshctr.training.rows import Block, Rows
+
+_USUAL_SHARE, _MOST_SHARE = 0.15, 0.3
+_LEAST_SHARE = 0.08
+_ENOUGH_ROWS = 200_000
+
+
+def validation_start(rows: Rows) -> int:
+    """How many rows come before the validation period.
+
+    That is the last period, with as many before it as make enough rows to judge by. Where a period
+    is too large a part of the log, it is the newest 15% of the rows.
+    """
+    size, periods = len(rows), rows.runs["period"]
+    starts = np.cumsum(rows.sizes)[np.flatnonzero(np.diff(periods))]
+    starts = starts[size - starts >= min(_LEAST_SHARE * size, _ENOUGH_ROWS)]
+    if len(starts) and size - starts[-1] <= _MOST_SHARE * size:
+        return int(starts[-1])
+    return int(size * (1 - _USUAL_SHARE))
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """Logits to probabilities, without overflow."""
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def scored(learner: Learner, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each block of rows, with the learner's probabilities."""
+    for block in rows.blocks():
+        yield block, sigmoid(learner.logits(learner.encoder.encode(block.keys)))
+
+
+def validate(learner: Learner, rows: Rows) -> Quality:
+    """The learner's quality on some rows."""
+    scores = Scores(sampled_rate=learner.recipe.sampled_rate)
+    for block, probabilities in scored(learner, rows):
+        scores.add(block.label, probabilities, block.views)
+    return scores.summary()
+
+
+class Check(NamedTuple):
+    """A point on a learning curve."""
+
+    rows: int
+    """Learned so far."""
+    quality: Quality
+
+
+class Watch:
+    """Scores validation rows during a fit and, with `keep_best`, acts on what it sees."""
+
+    def __init__(self, learner: Learner, rows: Rows) -> None:
+        self._learner, self._rows = learner, rows
+        self.checks: list[Check] = []
+        self.pace = 1.0
+        self._best: tuple[Quality, dict[str, np.ndarray]] | None = None
+        self._setbacks = 0
+
+    @property
+    def should_stop(self) -> bool:
+        return self._setbacks == self._learner.recipe.patience
+
+    def check(self, rows_learned: int) -> None:
+        quality = validate(self._learner, self._rows)
+        self.checks.append(Check(rows_learned, quality))
+        if not self._learner.recipe.keep_best:
+            return
+        if self._best is None or quality.log_loss < self._best[0].log_loss:
+            self._best, self._setbacks = None, 0
+            self._best = quality, {k: v.copy() for k, v in self._learner.state().items()}
+        else:
+            self._setbacks += 1
+            self.pace *= self._learner.recipe.plateau_decay
+
+    def finish(self) -> Quality:
+        """Put back the best weights, if they were kept, and give the learner's quality."""
+        if self._best is None:
+            return self.checks[-1].quality
+        self._learner.restore(self._best[1])
+        return self._best[0]
