@@ -1,5 +1,7 @@
 """AutoInt (Song et al., 2019)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -48,6 +50,25 @@ class Attention(nn.Module):
         heads = len(self.query)
         similarity = (self.query @ self.key.mT).transpose(0, 1).flatten(1)
         queries = (fields @ similarity).view(-1, count * heads, width)
-        attention = (fields @ queries.mT).softmax(1)  # [B, F, F·H]; a short last axis is slow.
-        mixed = (attention.mT @ fields).view(-1, count, heads * width)
+        mixed = _Attend.apply(queries, fields).view(-1, count, heads * width)
         return (mixed @ torch.block_diag(*self.value) + fields @ self.residual).relu_()
+
+
+class _Attend(torch.autograd.Function):
+    """O = softmax(QXᵀ)X. Given G for O, the scores' gradient is A ⊙ (GXᵀ − rowsum(G ⊙ O)).
+
+    Autograd would copy A's gradient transposed, and sum over A where O is narrower.
+    """
+
+    @staticmethod
+    def forward(context: Any, queries: Tensor, fields: Tensor) -> Tensor:
+        attention = (fields @ queries.mT).softmax(1)  # Aᵀ, since a short last axis is slow.
+        mixed = attention.mT @ fields
+        context.save_for_backward(queries, fields, attention, mixed)
+        return mixed
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        queries, fields, attention, mixed = (x.to(gradient.dtype) for x in context.saved_tensors)
+        scores = (fields @ gradient.mT).sub_((gradient * mixed).sum(2)[:, None]).mul_(attention)
+        return scores.mT @ fields, (attention @ gradient).baddbmm_(scores, queries)

@@ -2,11 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from freshctr.config import NetworkSettings
 from freshctr.networks.base import Inputs, Network
-from freshctr.networks.parts import Head, Mlp, join, random_weight
+from freshctr.networks.parts import Head, Mlp, affine, random_weight
 
 
 class DCN(Network):
@@ -26,11 +25,11 @@ class DCN(Network):
         self.head = Head(settings.hidden[-1])
 
     def forward(self, embeddings: Tensor, numbers: Tensor) -> Tensor:
-        x0 = join(embeddings.flatten(1), numbers)
-        slopes = functional.linear(x0, self.cross).float().unbind(1)  # w_lᵀx₀
+        x0 = embeddings.flatten(1), numbers
+        slopes = affine(self.cross, x0).float().unbind(1)  # w_lᵀx₀
         offsets = (self.cross[1:] * self.cross_bias.cumsum(0)).sum(1)  # w_lᵀc_l, from l = 1
         scale, product = torch.ones_like(slopes[0]), slopes[0]  # s_l and w_lᵀx_l
         for slope, offset in zip(slopes[1:], offsets, strict=True):
             scale = scale + product
             product = scale * slope + offset
-        return product + self.head(self.mlp(x0))
+        return product + self.head(self.mlp(*x0))

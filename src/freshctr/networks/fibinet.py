@@ -1,5 +1,7 @@
 """FiBiNET (Huang et al., 2019)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -50,18 +52,45 @@ class Bilinear(nn.Module):
     [F, d, B] to [B, Pd].
     """
 
-    left: Tensor
-    right: Tensor
     matrix: Tensor
 
     def __init__(self, fields: int, dim: int, form: str) -> None:
         super().__init__()
-        left, right = pair_indices(fields)
+        left, _ = pair_indices(fields)
         matrix = {"all": left * 0, "each": left, "interaction": torch.arange(len(left))}[form]
-        for name, index in {"left": left, "right": right, "matrix": matrix}.items():
-            self.register_buffer(name, index, persistent=False)
+        self.register_buffer("matrix", matrix, persistent=False)
         self.weight = random_weight(int(matrix[-1]) + 1, dim, dim, fan_in=dim)
 
     def forward(self, fields: Tensor) -> Tensor:
-        turned = self.weight.index_select(0, self.matrix).mT @ fields.index_select(0, self.left)
-        return (turned * fields.index_select(0, self.right)).flatten(0, 1).T
+        return _Products.apply(self.weight.index_select(0, self.matrix).mT, fields).T
+
+
+class _Products(torch.autograd.Function):
+    """(M_ij e_i) ⊙ e_j for each pair: [P, d, d] and [F, d, B] to [Pd, B].
+
+    Autograd would keep three more arrays of the result's size. Here the gradient is found for one
+    left field at a time, whose right fields are a slice.
+    """
+
+    @staticmethod
+    def forward(context: Any, matrices: Tensor, fields: Tensor) -> Tensor:
+        context.save_for_backward(matrices, fields)
+        left, right = pair_indices(len(fields)).to(fields.device)
+        turned = matrices @ fields.index_select(0, left)
+        return turned.mul_(fields.index_select(0, right)).flatten(0, 1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        matrices, fields = (x.to(gradient.dtype) for x in context.saved_tensors)
+        rights = [fields[left + 1 :].flatten(0, 1) for left in range(len(fields) - 1)]
+        sizes = [len(right) for right in rights]
+        blocks = zip(
+            matrices.flatten(0, 1).split(sizes), rights, gradient.split(sizes), strict=True
+        )
+        for_matrices, for_fields = [], torch.zeros_like(fields)
+        for left, (matrix, right, for_products) in enumerate(blocks):
+            for_fields[left + 1 :].view_as(right).addcmul_(for_products, matrix @ fields[left])
+            for_turned = for_products * right
+            for_fields[left].addmm_(matrix.T, for_turned)
+            for_matrices.append(for_turned @ fields[left].T)
+        return torch.cat(for_matrices).view(matrices.shape), for_fields

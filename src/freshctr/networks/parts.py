@@ -31,8 +31,17 @@ def _with_columns(weight: Tensor, parts: tuple[Tensor, ...]) -> list[tuple[Tenso
     return list(zip(filled, blocks, strict=False))
 
 
-class Affine(nn.Module):
+def affine(weight: Tensor, parts: tuple[Tensor, ...], bias: Tensor | None = None) -> Tensor:
     """W[a; b; …] + b."""
+    first, *others = _with_columns(weight, parts)
+    values = functional.linear(*first, bias)
+    for part, columns in others:  # Autocast leaves in-place products alone.
+        values.addmm_(part.to(values.dtype), columns.to(values.dtype).T)
+    return values
+
+
+class Affine(nn.Module):
+    """`affine`, with weights of its own."""
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0, bias: float = 0.0) -> None:
         super().__init__()
@@ -40,11 +49,7 @@ class Affine(nn.Module):
         self.bias = nn.Parameter(torch.full((outputs,), bias))
 
     def forward(self, *parts: Tensor) -> Tensor:
-        first, *others = _with_columns(self.weight, parts)
-        values = functional.linear(*first, self.bias)
-        for part, columns in others:  # Autocast leaves in-place products alone.
-            values.addmm_(part.to(values.dtype), columns.to(values.dtype).T)
-        return values
+        return affine(self.weight, parts, self.bias)
 
 
 class Head(nn.Module):
