@@ -14,6 +14,7 @@ from freshctr.logs.part import Part
 from freshctr.logs.sample import Values, column_text
 from freshctr.logs.time_formats import best_readings, check_time_format, settle
 from freshctr.logs.times import time_zone
+from freshctr.logs.window import are_dated
 
 _TIME_NAMES = (
     "timestamp", "ts", "datetime", "eventtime", "eventtimestamp", "impressiontime", "requesttime",
@@ -41,10 +42,9 @@ def infer_clock(
         return {"time": name, "clock": "calendar", "time_format": time_format}
     if time_format:
         raise InputError("--time-format needs a time column; name it with --time.")
-    kinds = {type(part.time) for part in parts}
-    if len(kinds) > 1 or type(None) in kinds:
+    if not are_dated(parts):
         return {}
-    return {"clock": "counter" if int in kinds else "calendar"}
+    return {"clock": "counter" if isinstance(parts[0].time, int) else "calendar"}
 
 
 def column_reading(parts: Sequence[Part], name: str, values: Values) -> str:

@@ -1,21 +1,15 @@
 """Parquet and Arrow files."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
-from freshctr.logs.files import File, StandardInput
+from freshctr.logs.files import File
 from freshctr.logs.source import BATCH_ROWS, Batch, Request, numbered
 
-
-def _seekable(file: File) -> pa.NativeFile:
-    return pa.BufferReader(_read_all(file)) if isinstance(file, StandardInput) else file.open()
-
-
-def _read_all(pipe: StandardInput) -> bytes:
-    stream = pipe.open()
-    pipe.kept = bytearray(b"".join(iter(lambda: stream.read(2**24), b"")))
-    return bytes(pipe.kept)
+_BATCH_BYTES = 32 * 2**20
+_FIRST_ROWS = 128
 
 
 class ParquetSource:
@@ -25,20 +19,32 @@ class ParquetSource:
         from pyarrow import parquet
 
         self._file = file
-        with _seekable(file) as raw:
+        with file.open_seekable() as raw:
             self.names = parquet.ParquetFile(raw).schema_arrow.names
 
     def batches(self, request: Request) -> Iterator[Batch]:
         from pyarrow import parquet
 
-        with _seekable(self._file) as raw:
-            reader = parquet.ParquetFile(raw, pre_buffer=False, buffer_size=2**18)
+        with self._file.open_seekable() as raw:
+            # A remote file is fetched a row group at a time, in a few large requests.
+            reader = parquet.ParquetFile(raw, pre_buffer=bool(self._file.remote), buffer_size=2**18)
             read = 0
-            for part in reader.iter_batches(BATCH_ROWS, columns=request.columns or self.names[:1]):
+            for part in self._parts(reader, list(request.columns) or self.names[:1]):
                 rows = numbered(read + 1, len(part))
                 read += len(part)
                 columns = {name: part[name] for name in request.columns}
                 yield Batch(columns, rows, read / max(reader.metadata.num_rows, 1))
+
+    def _parts(self, reader: Any, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        """Batches sized by the one before, as a small file can unpack into very long rows."""
+        size = _FIRST_ROWS
+        groups = [[group] for group in range(reader.num_row_groups)]
+        for row_groups in groups if self._file.remote else [None]:
+            for part in reader.iter_batches(size, row_groups, columns):
+                fitting = _BATCH_BYTES * len(part) // max(part.get_total_buffer_size(), 1)
+                size = max(1, min(BATCH_ROWS, fitting))
+                reader.reader.set_batch_size(size)
+                yield part
 
 
 class ArrowSource:
@@ -47,11 +53,11 @@ class ArrowSource:
     def __init__(self, file: File, is_stream: bool) -> None:
         self._file = file
         self._open = pa.ipc.open_stream if is_stream else pa.ipc.open_file
-        with _seekable(file) as raw:
+        with file.open_seekable() as raw:
             self.names = self._open(raw).schema.names
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        with _seekable(self._file) as raw:
+        with self._file.open_seekable() as raw:
             read = 0
             for part, done in self._parts(raw):
                 columns = {name: part[name] for name in request.columns}

@@ -73,13 +73,17 @@ class Converter:
         fields: dict[str, Any] = {}
         if self._labelled and schema.label:
             fields = self._outcomes(batch, schema.label)
-        if self._path_time is not None:
-            fields["time"] = np.full(len(batch), self._path_time)
-        elif self._timed and schema.time:
-            fields["time"] = self._read(batch, schema.time, lambda array: to_times(array, schema))
+        if self._timed:
+            fields["time"] = self.times(batch)
         columns = {column.name: self._feature(batch, column) for column in schema.columns}
         extra = {name: batch.columns[self._names[name]] for name in self._extra}
         return Chunk(len(batch), columns, extra=extra, **fields)
+
+    def times(self, batch: Batch) -> np.ndarray:
+        """Each row's time, or a `BadValuesError`."""
+        if self._path_time is not None:
+            return np.full(len(batch), self._path_time)
+        return self._read(batch, self.schema.time or "", lambda array: to_times(array, self.schema))
 
     def _outcomes(self, batch: Batch, label: str) -> dict[str, np.ndarray]:
         schema = self.schema
@@ -136,10 +140,9 @@ def _limited(array: pa.Array) -> pa.Array:
     """The ids or lists themselves, unless a row's text is over the limit."""
     is_text = isinstance(array, pa.StringArray)
     text = array if is_text else array.values
-    if len(text) and text.buffers()[2] and text.buffers()[2].size > MAX_CELL_BYTES:
+    if len(text):
         ends = offsets(text) if is_text else offsets(text)[array.offsets.to_numpy()]
-        if (too_long := np.diff(ends) > MAX_CELL_BYTES).any():
-            raise BadValuesError(
-                f"the cell is over the limit of {MAX_CELL_BYTES:,} bytes", too_long
-            )
+        if (sizes := ends[1:] - ends[:-1]).max() > MAX_CELL_BYTES:
+            reason = f"the cell is over the limit of {MAX_CELL_BYTES:,} bytes"
+            raise BadValuesError(reason, sizes > MAX_CELL_BYTES)
     return array

@@ -1,7 +1,7 @@
 """Numbers as spreadsheets write them, with decimal commas and separators between thousands."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,12 +21,15 @@ WRITTEN = {
 
 def plain_numbers(text: pa.Array, mark: str) -> pa.Array:
     """Rewrite the values that are numbers under a decimal mark, and leave the rest."""
+    data = text.buffers()[2].to_pybytes() if len(text) and text.buffers()[2] else b""
+    if data.isascii() and not any(sign in data for sign in (b", '" if mark == "." else b",. '")):
+        return text
     text = pc.ascii_trim_whitespace(text)
     plain = pc.replace_substring(pc.replace_substring_regex(text, _THOUSANDS[mark], ""), mark, ".")
     return pc.if_else(pc.match_substring_regex(text, f"^{WRITTEN[mark]}$"), plain, text)
 
 
-def decimal_marks(columns: dict[str, Sequence[str]], delimiter: str) -> dict[str, str]:
+def decimal_marks(columns: Mapping[str, Sequence[str]], delimiter: str) -> dict[str, str]:
     """The decimal mark of each column of numbers, judged by a file's first cells.
 
     A column such as `1,234` that fits both marks follows the rest of the file. If that does not
@@ -41,6 +44,16 @@ def decimal_marks(columns: dict[str, Sequence[str]], delimiter: str) -> dict[str
         certain = {","}
     choices = {name: marks & certain for name, marks in fitting.items()}
     return {name: marks.pop() for name, marks in choices.items() if len(marks) == 1}
+
+
+def unclear_numbers(columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Columns such as `987` and `1.234`, where every point may as well stand between thousands."""
+    examples = {}
+    for name, cells in columns.items():
+        pointed = [cell for cell in cells if "." in cell]
+        if 0 < len(pointed) < sum(map(bool, cells)) and len(_fitting_marks(cells)) == 2:
+            examples[name] = pointed[0]
+    return examples
 
 
 def _fitting_marks(cells: Sequence[str]) -> set[str]:

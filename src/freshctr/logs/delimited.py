@@ -15,14 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from freshctr.errors import InputError
 from freshctr.logs import text as text_files
 from freshctr.logs.dialect import read_dialect
 from freshctr.logs.limits import MAX_ROW_BYTES
+from freshctr.logs.numbers import MISSING_WORDS
 from freshctr.logs.source import Batch, Request, numbered
-from freshctr.logs.text import Lines, TextFile
+from freshctr.logs.text import Lines, TextFile, without_first_line
 
 _MAX_PARSING_THREADS = 16
 _UNCLOSED = "a quote is opened and never closed"
+_NO_NUMBER = sorted({spelling for word in MISSING_WORDS for spelling in (word, word.upper())})
 
 
 class DelimitedSource:
@@ -35,12 +38,18 @@ class DelimitedSource:
         self.names = self._dialect.names
 
     def batches(self, request: Request) -> Iterator[Batch]:
+        for name in request.numbers:
+            if example := self._dialect.unclear_numbers.get(name):
+                raise InputError(
+                    f"in column {name!r}, the point in {example!r} may mark decimals or thousands; "
+                    "save the file with commas between cells, or without thousands separators"
+                )
         threads = min(pa.cpu_count(), _MAX_PARSING_THREADS)
         line = 1
         with Lines(self._text) as lines:
             for block in lines.blocks(text_files.BLOCK_BYTES * threads):
                 while block and line <= self._dialect.lines_above_rows:
-                    block, line = _without_first_line(block), line + 1
+                    block, line = without_first_line(block), line + 1
                 if not block:
                     continue
                 table = self._parse_if_regular(block, request, threads)
@@ -62,7 +71,9 @@ class DelimitedSource:
             yield Batch(columns, rows[: len(part)], done, self._dialect.decimal_marks)
             rows = rows[len(part) :]
 
-    def _parse_if_regular(self, block: bytes, request: Request, threads: int) -> pa.Table | None:
+    def _parse_if_regular(
+        self, block: bytearray, request: Request, threads: int
+    ) -> pa.Table | None:
         """The block's rows, if each line is certainly one sound row."""
         quoted = b'"' in block
         if quoted and self._dialect.padded:
@@ -72,13 +83,13 @@ class DelimitedSource:
         except pa.ArrowInvalid:
             return None
         if quoted:
-            last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+            last_line = bytes(block[block.rfind(b"\n", 0, -1) + 1 :])
             line_count = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
             if line_count != len(table) or self._ends_in_quote(last_line):
                 return None
         return None if _has_blank_row(table) else table
 
-    def _parse(self, block: bytes, request: Request, threads: int, multiline: bool) -> pa.Table:
+    def _parse(self, block: bytearray, request: Request, threads: int, multiline: bool) -> pa.Table:
         """The requested columns, with numbers as floats if they all are plain, else as text."""
         marks = self._dialect.decimal_marks
         numbers = {name for name in request.numbers if marks.get(name) != ","}
@@ -89,6 +100,7 @@ class DelimitedSource:
         )
         parse = pyarrow.csv.ParseOptions(
             delimiter=self._dialect.delimiter,
+            quote_char='"' if b'"' in block else False,
             newlines_in_values=multiline,
             ignore_empty_lines=False,
         )
@@ -99,7 +111,10 @@ class DelimitedSource:
                 for name in request.columns or self.names[:1]
             }
             convert = pyarrow.csv.ConvertOptions(
-                column_types=kinds, include_columns=list(kinds), null_values=[""]
+                column_types=kinds,
+                include_columns=list(kinds),
+                null_values=_NO_NUMBER,
+                check_utf8=not block.isascii(),
             )
             return pyarrow.csv.read_csv(pa.BufferReader(block), read, parse, convert)
 
@@ -111,10 +126,10 @@ class DelimitedSource:
         return attempt(set())
 
     def _sound_rows(
-        self, block: bytes, line: int, lines: Lines, request: Request
-    ) -> tuple[bytes, np.ndarray, int]:
+        self, block: bytearray, line: int, lines: Lines, request: Request
+    ) -> tuple[bytearray, np.ndarray, int]:
         """The block without its blank and malformed rows, their line numbers, and the next line."""
-        pending = deque(block.splitlines(keepends=True))
+        pending = deque(bytes(block).splitlines(keepends=True))
         left = len(pending)
         kept, rows = [], []
         while left > 0:
@@ -131,7 +146,7 @@ class DelimitedSource:
             line += len(record)
             left -= len(record)
         lines.put_back(b"".join(pending))
-        return b"".join(kept), np.array(rows, np.int64), line
+        return bytearray().join(kept), np.array(rows, np.int64), line
 
     def _quoted_record(self, first: bytes, pending: deque[bytes], lines: Lines) -> list[bytes]:
         """The lines of a row with quoted line breaks; `first` alone if its quote stays open."""
@@ -142,7 +157,7 @@ class DelimitedSource:
             size = len(first)
             while size <= MAX_ROW_BYTES:
                 if not pending:
-                    pending.extend(lines.block(MAX_ROW_BYTES).splitlines(keepends=True))
+                    pending.extend(bytes(lines.block(MAX_ROW_BYTES)).splitlines(keepends=True))
                 if not pending:
                     return
                 record.append(pending.popleft())
@@ -195,11 +210,6 @@ class DelimitedSource:
         row = io.StringIO()
         csv.writer(row, delimiter=self._dialect.delimiter).writerows(self._reader([raw.decode()]))
         return row.getvalue().encode()
-
-
-def _without_first_line(block: bytes) -> bytes:
-    first = block[: block.find(b"\n") + 1 or None].splitlines(keepends=True)[0]
-    return block[len(first) :]
 
 
 def _has_blank_row(table: pa.Table) -> bool:

@@ -3,12 +3,11 @@
 import csv
 import io
 import re
-import tempfile
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from freshctr.logs.decimals import decimal_marks
+from freshctr.logs.decimals import decimal_marks, unclear_numbers
 from freshctr.logs.layouts import criteo_header
 from freshctr.logs.numbers import NUMBER
 
@@ -25,6 +24,8 @@ class Dialect:
     names: list[str]
     lines_above_rows: int
     decimal_marks: dict[str, str]
+    unclear_numbers: dict[str, str]
+    """Columns whose numbers can be read two ways, each with an example."""
     padded: bool
     """Whether a space follows each separator, even before a quote."""
 
@@ -35,14 +36,16 @@ def read_dialect(head: str, is_criteo: bool) -> Dialect:
     records = _records(head, delimiter)
     names = criteo_header(records[0][1], is_criteo)
     if names:
-        return Dialect(delimiter, names, 0, {}, padded=False)
+        return Dialect(delimiter, names, 0, {}, {}, padded=False)
     at = _header_index([cells for _, cells in records[:_HEADER_WITHIN_ROWS]])
     end, names = records[at][0], [name.strip() for name in records[at][1]]
     rows = [cells for _, cells in records[at + 1 :] if len(cells) == len(names)]
     columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
     header_line = io.StringIO(head, newline="").readlines()[end - 1]
     padded = delimiter != "\t" and f"{delimiter} " in header_line
-    return Dialect(delimiter, names, end, decimal_marks(dict(columns), delimiter), padded)
+    marks = decimal_marks(columns, delimiter)
+    unclear = unclear_numbers(columns) if delimiter == ";" and not marks else {}
+    return Dialect(delimiter, names, end, marks, unclear, padded)
 
 
 def _records(head: str, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -80,6 +83,8 @@ def _delimiter(head: str) -> str:
 
 
 def _sniff(head: str) -> str:
+    import tempfile
+
     import duckdb
 
     query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, all_varchar = true)"

@@ -1,31 +1,27 @@
-"""Finds a log's files and opens them. Nothing else touches a file system."""
+"""Finds a log's files and opens them."""
 
-import glob
-import io
 import os
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import pyarrow as pa
-from pyarrow import fs
 
 from freshctr.errors import InputError
 from freshctr.logs.names import natural_key
-from freshctr.logs.paths import path_time
+from freshctr.logs.pipe import StandardInput
+from freshctr.logs.storage import Storage, is_url, public_name, storage_at
 
 # In a folder, a log's files have one of these endings, or none, as in `day_0` and `part-00000`.
+# Those of data that cannot be read are listed too, so that it is refused and not passed over.
 _LOG_NAME = re.compile(
-    r"(?!readme|licen[cs]e)"
-    r"([^.]+|.+\.(csv|tsv|tab|txt|log|dat|jsonl?|ndjson|parquet|parq|pq|arrows?|feather|ipc|\d+))"
-    r"(\.(gz|zstd?|bz2|lz4))?",
+    r"([^.]+|.+\.(csv|tsv|tab|txt|log|dat|jsonl?|ndjson|parquet|parq|pq|arrows?|feather|ipc|\d[^.]*"
+    r"|gz|zstd?|bz2|lz4|xz|snappy|deflate|zip|xlsx?|orc|avro))",
     re.IGNORECASE,
 )
-_MARKERS = ("_", ".", "~$")
-_REPLAY_BYTES = 64 * 2**20
+_MARKER = re.compile(r"([_.]|~\$)[^=]*|(readme|licen[cs]e)(\..*)?", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass(frozen=True)
@@ -36,105 +32,75 @@ class LogFile:
     """What messages call it."""
     path: str
     size: int
-    filesystem: fs.FileSystem = field(compare=False)
+    remote: Storage | None = field(default=None, compare=False)
 
     def open(self) -> pa.NativeFile:
-        return self.filesystem.open_input_file(self.path)
+        """For reading from start to end."""
+        return self.remote.open(self.path) if self.remote else self.open_seekable()
 
-
-class StandardInput:
-    """A pipe as a `LogFile`. It keeps its first bytes, so that its start can be read again."""
-
-    name = "standard input"
-    path = ""
-    size = 0
-
-    def __init__(self) -> None:
-        self.kept = bytearray()
-        self.taken = 0
-
-    def open(self) -> pa.NativeFile:
-        if self.taken > len(self.kept):
-            raise InputError("This job reads the log more than once; save it to a file first.")
-        return pa.PythonFile(io.BufferedReader(_Replay(self)), "r")
-
-
-class _Replay(io.RawIOBase):
-    def __init__(self, pipe: StandardInput) -> None:
-        self._pipe = pipe
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        pipe = self._pipe
-        data = bytes(pipe.kept[self._position : self._position + len(buffer)])
-        if not data:
-            data = sys.stdin.buffer.read(len(buffer))
-            pipe.taken += len(data)
-            if pipe.taken <= _REPLAY_BYTES:
-                pipe.kept += data
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+    def open_seekable(self) -> pa.NativeFile:
+        """For reading in any order."""
+        if self.remote:
+            return self.remote.open_seekable(self.path)
+        return pa.OSFile(os.fsencode(self.path))
 
 
 File = LogFile | StandardInput
 
 
 def find_files(places: Sequence[str | os.PathLike[str]]) -> list[File]:
-    """The files that paths, folders and globs name: by time if each path has one, else as given."""
-    files = [file for place in places for file in _files_at(os.fspath(place))]
-    times: dict[File, Any] = {file: path_time(file.path) for file in files}
-    kinds = {type(time) for time in times.values()}
-    return (
-        sorted(files, key=times.__getitem__)
-        if len(kinds - {type(None)}) == len(kinds) == 1
-        else files
-    )
+    """The files that paths, folders, globs and URLs name: in the order given, then by name."""
+    return [file for place in places for file in _files_at(os.fspath(place))]
 
 
-def _files_at(place: str) -> list[File]:
+def _files_at(place: str) -> Sequence[File]:
     if place == "-":
         return [StandardInput()]
-    filesystem = fs.LocalFileSystem()
-    name = str(Path(place).expanduser())
+    shown = public_name(place)
     try:
-        if place and (found := _listing(filesystem, name)) is not None:
-            files = found
-        elif re.search(r"[*?[]", place):
-            matches = glob.glob(name, recursive=True)  # noqa: PTH207
-            kept = [match for match in matches if not _is_marker(Path(match).name)]
-            listed = (file for match in kept for file in _listing(filesystem, match) or ())
-            files = list(dict.fromkeys(listed))
-        else:
-            raise InputError(f"There is no file or folder {place!r}.")
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {place}: {error}") from None
+        if not is_url(place) and (path := Path(place).expanduser()).is_file():
+            return [LogFile(place, path.absolute().as_posix(), path.stat().st_size)]
+        files = _listing(*storage_at(place), shown) if place else None
+    except InputError:
+        raise
+    except Exception as error:  # each kind of storage has errors of its own
+        raise InputError(f"Cannot read {shown}: {public_name(str(error))}") from None
+    if files is None:
+        raise InputError(f"There is no file or folder {shown!r}.")
     if not files:
-        raise InputError(f"There are no log files in {place!r}.")
+        raise InputError(f"There are no log files in {shown!r}.")
     return sorted(files, key=lambda file: natural_key(file.name))
 
 
-def _listing(filesystem: fs.FileSystem, name: str) -> list[LogFile] | None:
-    """The file with this name, or the log files under this folder. None if there is neither."""
-    root = Path(name).absolute().as_posix()
-    info = filesystem.get_file_info(root)
-    if info.type == fs.FileType.NotFound:
+def _listing(storage: Storage, path: str, shown: str) -> list[LogFile] | None:
+    """The file at a path, or the log files under it or matching it. None if there is nothing."""
+    remote = storage if is_url(shown) else None
+    info = storage.info(path)
+    if info and info["type"] == "file":
+        return [LogFile(shown, path, info["size"] or 0, remote)]
+    if info and info["type"] != "directory":
+        raise InputError(f"{shown} is not a regular file; pass - to read a pipe on standard input.")
+    if info:
+        root, sizes = path, _under(storage, path)
+    elif _WILDCARD.search(shown):
+        root, shown = (_WILDCARD.split(text)[0].rpartition("/")[0] for text in (path, shown))
+        sizes = {}
+        for match, found in storage.filesystem.glob(path, detail=True).items():
+            sizes |= {match: found["size"]} if found["type"] == "file" else _under(storage, match)
+    else:
         return None
-    if info.type == fs.FileType.File:
-        return [LogFile(name, root, info.size, filesystem)]
-    if info.type != fs.FileType.Directory:
-        raise InputError(f"{name} is not a regular file; pass - to read a pipe on standard input.")
-    files = []
-    for entry in filesystem.get_file_info(fs.FileSelector(root, recursive=True)):
-        inner = PurePosixPath(entry.path).relative_to(root)
-        wanted = _LOG_NAME.fullmatch(inner.name) and not any(map(_is_marker, inner.parts))
-        if entry.is_file and wanted:
-            files.append(LogFile(str(Path(name, inner)), entry.path, entry.size, filesystem))
-    return files
+    inner = {file: file.removeprefix(root).strip("/") for file in sizes}
+    return [
+        LogFile(f"{shown.rstrip('/')}/{name}" if shown else name, file, sizes[file], remote)
+        for file, name in inner.items()
+        if not any(map(_MARKER.fullmatch, name.split("/")))
+    ]
 
 
-def _is_marker(name: str) -> bool:
-    return name.startswith(_MARKERS) and "=" not in name
+def _under(storage: Storage, folder: str) -> dict[str, int]:
+    """The size of each file under a folder that is named like a log's."""
+    sizes = {}
+    for path, info in storage.filesystem.find(folder, detail=True).items():
+        if info["type"] == "file" and _LOG_NAME.fullmatch(PurePosixPath(path).name):
+            sizes[path] = info["size"]
+    return sizes

@@ -140,6 +140,8 @@ def to_lists(array: pa.Array, delimiter: str | None) -> pa.Array:
     """A column of lists as `list<string>`, without blank items. A lone id is a list of one."""
     if not is_list(array.type):
         text = to_ids(array)
+        printed = flags(pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]")))
+        refuse(printed, text, "is a list printed as text; save it as Parquet or JSON Lines")
         if delimiter:
             array = pc.split_pattern(text, delimiter, max_splits=MAX_LIST_ITEMS)
         else:

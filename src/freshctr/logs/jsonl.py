@@ -35,7 +35,7 @@ class JsonLinesSource:
     def batches(self, request: Request) -> Iterator[Batch]:
         line = 1
         with Lines(self._text) as lines:
-            for block in lines.blocks(text_files.BLOCK_BYTES):
+            for block in map(bytes, lines.blocks(text_files.BLOCK_BYTES)):
                 raw_lines = block.splitlines()
                 columns = self._parse_if_regular(block, raw_lines, request)
                 rows = numbered(line, len(raw_lines))

@@ -13,19 +13,22 @@ from freshctr.logs.columnar import ArrowSource, ParquetSource
 from freshctr.logs.delimited import DelimitedSource
 from freshctr.logs.files import File
 from freshctr.logs.jsonl import JsonLinesSource
-from freshctr.logs.limits import MAX_COLUMNS
+from freshctr.logs.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from freshctr.logs.names import find_name
 from freshctr.logs.paths import partitions, path_time
 from freshctr.logs.source import Batch, Request, Source
+from freshctr.logs.storage import public_name
 from freshctr.logs.tables import TableSource
 from freshctr.logs.text import TextFile
 
 _HEAD_BYTES = 2**16
 _MOST_ROWS = 131_072
+_READING_ERRORS = (InputError, OSError, UnicodeError, pa.ArrowException)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "it is a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "it is an Excel workbook; save it as CSV",
     b"\xfd7zXZ": "it is compressed with xz; use gzip or zstd",
+    b"\xff\x06\x00\x00sNaP": "it is compressed with Snappy; use gzip or zstd",
     b"PAR1": "it is Parquet inside a compressed file; unpack it",
     b"ORC\n": "it is ORC; save it as Parquet",
     b"Obj\x01": "it is Avro; save it as Parquet",
@@ -44,8 +47,9 @@ class Part:
         self.file = file
         self.name = file.name if file else "The table"
         self.size = file.size if file else 1
-        self.partitions = partitions(file.path) if file else {}
-        self.time = path_time(file.path) if file else None
+        path = public_name(file.path) if file else ""
+        self.partitions = partitions(path)
+        self.time = path_time(path)
         self._table = table
         self._is_criteo = is_criteo
 
@@ -96,8 +100,11 @@ class Part:
             yield
         except RowError:
             raise
-        except (InputError, OSError, UnicodeError, pa.ArrowException) as error:
-            reason = str(error).strip().rstrip(".")
+        except Exception as error:
+            is_remote = self.file and self.file.remote  # each client has errors of its own
+            if not (is_remote or isinstance(error, _READING_ERRORS)):
+                raise
+            reason = public_name(str(error) or type(error).__name__).strip().rstrip(".")
             if "Truncated compressed stream" in reason:
                 reason = "the compressed file is truncated; fetch or write it again"
             name = self.name if self.file else "the table"
@@ -118,8 +125,12 @@ def _open_source(file: File, is_criteo: bool) -> Source | None:
             raise InputError(reason)
     head = text.head(_HEAD_BYTES)
     content = head.lstrip()
-    if not content:
+    if not content and len(head) < _HEAD_BYTES // 4:
         return None
+    if not content:
+        raise InputError("it starts with thousands of blank lines")
+    if len(content.splitlines()[0]) > MAX_ROW_BYTES:
+        raise InputError(f"its first line is over the limit of {MAX_ROW_BYTES:,} bytes")
     if content.startswith(b"[") and content[1:].lstrip().startswith(b"{"):
         raise InputError("it is one JSON array; write one object on each line (JSON Lines)")
     if content.startswith(b"{") or file.name.lower().endswith((".jsonl", ".ndjson")):

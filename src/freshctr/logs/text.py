@@ -3,11 +3,10 @@
 import codecs
 import json
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 
-from freshctr.errors import InputError
 from freshctr.logs.files import File
 from freshctr.logs.limits import MAX_ROW_BYTES
 
@@ -28,29 +27,36 @@ class TextFile:
         self.codec = next(
             (codec for start, codec in _CODECS.items() if magic.startswith(start)), None
         )
-        with file.open() as raw:
-            self.start = self.unpack(raw).read(4096)
+        self.start = magic
+        if self.codec:
+            with file.open() as raw:
+                self.start = pa.CompressedInputStream(raw, self.codec).read(len(magic))
         self.encoding = json.detect_encoding(self.start)
-
-    def unpack(self, raw: pa.NativeFile) -> pa.NativeFile:
-        return pa.CompressedInputStream(raw, self.codec) if self.codec else raw
 
     def head(self, size: int) -> bytes:
         """About the first `size` bytes, in whole lines."""
-        with Lines(self) as lines:
-            return lines.block(size)
+        with Lines(self, read_ahead=size) as lines:
+            return bytes(lines.block(size))
 
 
 class Lines:
-    """One pass over a text file."""
+    """One pass over a text file.
 
-    def __init__(self, text: TextFile) -> None:
+    A line over the limit is never held whole. It comes as filler just over the limit, which the
+    parsers refuse or skip like any other long row.
+    """
+
+    def __init__(self, text: TextFile, read_ahead: int = BLOCK_BYTES) -> None:
         self._file = text.file
-        self._raw = text.file.open()
-        self._stream: Any = text.unpack(self._raw)
-        self._decoder = codecs.getincrementaldecoder(text.encoding)()
-        self._is_utf8 = text.encoding.startswith("utf-8")
-        self._rest = b""
+        self._raw = self._stream = text.file.open()
+        if text.codec:
+            # Arrow unpacks 64 KiB at a time, and each read of a remote file is a request.
+            packed = pa.BufferedInputStream(self._raw, read_ahead) if text.file.remote else None
+            self._stream = pa.CompressedInputStream(packed or self._raw, text.codec)
+        is_utf8 = text.encoding.startswith("utf-8")
+        self._decoder = None if is_utf8 else codecs.getincrementaldecoder(text.encoding)()
+        self._rest = bytearray()
+        self._in_long_line = False
         if text.encoding == "utf-8-sig":
             self._stream.read(len(codecs.BOM_UTF8))
 
@@ -65,35 +71,47 @@ class Lines:
         """The share of the file's bytes read so far."""
         return min(1.0, self._raw.tell() / self._file.size) if self._file.size else 0.0
 
-    def block(self, size: int) -> bytes:
+    def block(self, size: int) -> bytearray:
         """About `size` more bytes, in whole lines that each have a line end. Empty at the end."""
-        while data := self._read(size):
+        while (block := self._extended(size)) is not None:
             # A last "\r" may be half of "\r\n", so it does not count as a line end yet.
-            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-            if end:
-                block = b"".join((self._rest, memoryview(data)[:end]))
-                self._rest = data[end:]
+            end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+            self._rest = block[end:]
+            del block[end:]
+            if self._in_long_line:
+                self._in_long_line = not block
+                self._rest = self._rest if block else self._rest[-1:]
+                block = without_first_line(block)
+            elif not block and len(self._rest) > MAX_ROW_BYTES:
+                self._in_long_line = True
+                return bytearray(b"x" * MAX_ROW_BYTES + b"x\n")
+            if block:
                 return block
-            self._rest += data
-            if len(self._rest) > MAX_ROW_BYTES:
-                raise LongLineError
-        block, self._rest = self._rest, b""
-        return block and block + b"\n"
+        block, self._rest = bytearray() if self._in_long_line else self._rest, bytearray()
+        return block if not block or block.endswith(b"\n") else block + b"\n"
 
-    def blocks(self, size: int) -> Iterator[bytes]:
+    def blocks(self, size: int) -> Iterator[bytearray]:
         return iter(lambda: self.block(size), b"")
 
     def put_back(self, lines: bytes) -> None:
         """Return whole lines, to come first in the next block."""
-        self._rest = lines + self._rest
+        self._rest[:0] = lines
 
-    def _read(self, size: int) -> bytes:
-        data = self._stream.read(max(size, 8))
-        return data if self._is_utf8 else self._decoder.decode(data, not data).encode()
+    def _extended(self, size: int) -> bytearray | None:
+        """What is left over and up to `size` more bytes, or None at the end of the file."""
+        if self._decoder:
+            data = self._stream.read(max(size, 4))
+            text = self._decoder.decode(data, final=not data)
+            return self._rest + text.encode() if data else None
+        kept = len(self._rest)
+        block = bytearray(kept + size)
+        block[:kept] = self._rest
+        read = self._stream.readinto(memoryview(block)[kept:])
+        del block[kept + read :]
+        return block if read else None
 
 
-class LongLineError(InputError):
-    """A line runs past the limit on a row's size."""
-
-    def __init__(self) -> None:
-        super().__init__(f"it has a line over the limit of {MAX_ROW_BYTES:,} bytes")
+def without_first_line(block: bytearray) -> bytearray:
+    """The lines after the first."""
+    first = block[: block.find(b"\n") + 1 or None].splitlines(keepends=True)[:1]
+    return block[sum(map(len, first)) :]

@@ -76,17 +76,17 @@ def time_value(value: Any, schema: Schema) -> int:
 
 def _read(value: Any, schema: Schema) -> int | None:
     if isinstance(value, date) and schema.clock != "counter":
-        return _moment_seconds(value, schema.timezone)
+        return moment_seconds(value, schema.timezone)
     if isinstance(value, bool):
         return None
     text = str(value).strip(SPACES)
     pattern = schema.time_format or ""
     if "%" in pattern and (moment := parse_pattern(text.removesuffix(".0"), pattern)):
-        return _moment_seconds(moment, schema.timezone)
+        return moment_seconds(moment, schema.timezone)
     if (number := as_number(text)) is not None:
         return _number_seconds(number, schema)
     moment = None if schema.clock == "counter" else parse_date(text, pattern)
-    return None if moment is None else _moment_seconds(moment, schema.timezone)
+    return None if moment is None else moment_seconds(moment, schema.timezone)
 
 
 def as_number(text: str) -> float | None:
@@ -160,7 +160,8 @@ def _patterns(named_format: str) -> tuple[str, ...]:
     return tuple(day + clock for clock in _CLOCKS for day in dates)
 
 
-def _moment_seconds(moment: date, zone: str) -> int:
+def moment_seconds(moment: date, zone: str) -> int:
+    """A date or a moment on a zone's wall clock. One without an offset is there already."""
     if not isinstance(moment, datetime):
         return (moment - EPOCH.date()).days * DAY
     if moment.tzinfo:
@@ -169,7 +170,7 @@ def _moment_seconds(moment: date, zone: str) -> int:
 
 
 def _on_wall_clock(unix: int, zone: str) -> int:
-    return unix if zone == "UTC" else _moment_seconds(datetime.fromtimestamp(unix, UTC), zone)
+    return unix if zone == "UTC" else moment_seconds(datetime.fromtimestamp(unix, UTC), zone)
 
 
 def to_times(array: pa.Array, schema: Schema) -> np.ndarray:
