@@ -1,1 +1,36 @@
 """Turn a click log into a fresh, small, fast click-probability model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from freshctr.errors import FreshctrError as FreshctrError
+    from freshctr.recency import recency_weights as recency_weights
+    from freshctr.scoring.model import Model as Model
+    from freshctr.scoring.model import load as load
+    from freshctr.workflows.train import train as train
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that scoring never loads torch.
+_HOMES = {
+    "FreshctrError": "errors",
+    "Model": "scoring.model",
+    "load": "scoring.model",
+    "recency_weights": "recency",
+    "train": "workflows.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sklearn":
+        return import_module("freshctr.sklearn")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'freshctr' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"freshctr.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

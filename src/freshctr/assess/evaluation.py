@@ -31,7 +31,9 @@ class Evaluation(Figures):
 
     period: PeriodUnit | None = None
     periods: tuple[Slice, ...] = ()
-    """Oldest first; none where the log has no times."""
+    """Oldest first."""
+    period_note: str | None = None
+    """Why there are no periods, where the model's own log had times."""
     auc_slope: float | None = None
     """The change in AUC per period."""
     slices: dict[str, tuple[Slice, ...]]

@@ -17,7 +17,8 @@ _NO_TEXT = pa.array([""])
 
 def chunk_cells(chunk: Chunk, layout: KeyLayout) -> Cells:
     """A chunk's values. A column of one value serves every row."""
-    texts, starts, steps, entries = [], [], [], 0
+    starts: list[int] = []
+    texts, steps, entries = [], [], 0
     for column in layout.texts:
         array = chunk.columns[column.name]
         steps += [column.slots * (len(array) > 1)] * column.slots

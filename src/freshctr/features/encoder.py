@@ -153,5 +153,5 @@ def _joined(
     parts: Sequence[np.ndarray], dtype: type, spare: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The parts end to end with room for a vector after them, and each as a view of that."""
-    whole = np.concatenate([*parts, np.full(spare, MISSING, dtype)], dtype=dtype)
+    whole: np.ndarray = np.concatenate([*parts, np.full(spare, MISSING, dtype)], dtype=dtype)
     return whole, np.split(whole, np.cumsum([len(part) for part in parts], dtype=int))[: len(parts)]

@@ -44,7 +44,7 @@ def parse_digits(text: np.ndarray, start: int, stop: int, base: int) -> int:
     """The number written in `text[start:stop]`, or -1 unless it is one from 0 to 2^32 - 1."""
     value = 0
     for at in range(start, stop):
-        byte = np.int64(text[at])
+        byte = int(np.int64(text[at]))
         letter = (byte | 32) - ord("a")
         digit = byte - ord("0") if byte <= ord("9") else 10 + letter if letter >= 0 else -1
         value = value * base + digit

@@ -16,7 +16,7 @@ def present_values(keys: np.ndarray) -> np.ndarray:
     return keys[keys != MISSING].view(float32)
 
 
-def fit_scaling(keys: np.ndarray, *, as_paper: bool) -> list[float]:
+def fit_scaling(keys: np.ndarray, *, as_paper: bool) -> np.ndarray:
     """The `SCALING` of a column, from a sample of its keys.
 
     The serving paper's form takes missing and negative values as 0, and clips nothing.
@@ -28,8 +28,8 @@ def fit_scaling(keys: np.ndarray, *, as_paper: bool) -> list[float]:
     mean, spread = squashed.mean(), squashed.std()
     scale = 1 / spread if spread > max(1e-5 * abs(mean), 1e-35) else 0.0
     if as_paper:
-        return [0.0, mean, scale, 1e6, -mean * scale]
-    return [-LARGEST, mean, scale, _LIMIT, 0.0]
+        return np.array([0, mean, scale, 1e6, -mean * scale], float32)
+    return np.array([-LARGEST, mean, scale, _LIMIT, 0], float32)
 
 
 def quantile_edges(keys: np.ndarray, bins: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From what a log holds to an encoder: who owns a row, and where the bins lie."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Census(NamedTuple):
 def plan_encoder(layout: KeyLayout, census: Census, settings: FeatureSettings) -> Encoder:
     """The encoder that gives each frequent value a row."""
     position = layout.schema.position
-    kinds = {column.name: column.kind for column in layout.schema.columns}
+    kinds: dict[str, Any] = {column.name: column.kind for column in layout.schema.columns}
     _check_names(settings, kinds)
     samples = {c.name: census.sample[layout.lines[c.name][0]] for c in layout.numbers}
     dense = [name for name in samples if name != position and settings.number_inputs != "rows"]
@@ -51,7 +51,7 @@ def plan_encoder(layout: KeyLayout, census: Census, settings: FeatureSettings) -
         shared = len(edges[-1]) + 1 if kind == "number" else shared
         fields.append(Field(name=name, kind=kind, shared=shared, owners=len(keys)))
     as_paper = settings.number_inputs == "dense"
-    scaling = {name: np.float32(fit_scaling(samples[name], as_paper=as_paper)) for name in dense}
+    scaling = {name: fit_scaling(samples[name], as_paper=as_paper) for name in dense}
     return Encoder(layout, fields, owners, edges, scaling)
 
 

@@ -18,6 +18,7 @@ from freshctr.logs import Chunk, table_chunk, time_value, wall_clock_now
 from freshctr.logs.tables import table_columns
 from freshctr.scoring.backends import Runtime, open_backend
 
+_SCALARS = frozenset([str, int, float, bool, type(None)])
 _FEW_ROWS = 32
 _ROWS_FOR_A_THREAD = 512
 _PIECE = 2048
@@ -63,7 +64,7 @@ class Model:
             rows: A pandas, Polars or Arrow table, a dict of columns or a list of dicts. Columns
                 are matched by name. A row without the time column is scored as of now.
         """
-        if isinstance(rows, dict) and not any(map(_is_column, rows.values())):
+        if isinstance(rows, dict) and _SCALARS.issuperset(map(type, rows.values())):
             rows = [rows]
         if isinstance(rows, list) and 0 < len(rows) <= _FEW_ROWS and self._row_reader:
             with suppress(LookupError, TypeError, InputError):  # The general way names the fault.
@@ -114,10 +115,6 @@ class Model:
         if schema.time is None:
             return np.array([wall_clock_now(schema)])
         return np.array([time_value(row[schema.time], schema) for row in rows])
-
-
-def _is_column(value: Any) -> bool:
-    return not isinstance(value, str | int | float | None)
 
 
 def _slice(chunk: Chunk, start: int, size: int) -> Chunk:

@@ -46,8 +46,10 @@ def to_artifact(fitted: Fitted, recipe: Recipe | None = None) -> Artifact:
     linear = _linear_weights(fitted)
     for table_format, network_format in _precisions(recipe, perceptron):
         table = Table.pack(learner.table.embeddings, linear, table_format, encoder.starts[:-1])
-        network = graph() if network_format == "fp32" else None
-        network = network or _quantised(perceptron, table, encoder.bounds, calibration)
+        is_float = network_format == "fp32"
+        network = (
+            graph() if is_float else _quantised(perceptron, table, encoder.bounds, calibration)
+        )
         chosen = recipe.replace(table_precision=table_format, network_precision=network_format)
         artifact = Artifact(_manifest(fitted, chosen), encoder, table, network, state)
         scores = np.empty_like(exact)

@@ -29,7 +29,7 @@ class Survey:
     """Each run's views, times the user's weights."""
     views: float
     clicks: float
-    rows_with_clicks: int
+    rows_with_clicks: float
     weighted_clicks: float
 
 

@@ -1,0 +1,5 @@
+"""`python -m freshctr`."""
+
+from freshctr.cli import main
+
+main()

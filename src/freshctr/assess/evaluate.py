@@ -1,0 +1,88 @@
+"""A model's quality on a labelled log, alone or against another's."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshctr.assess.evaluation import Evaluation
+from freshctr.assess.gate import Gate
+from freshctr.assess.importance import Sample, permutation_importance
+from freshctr.assess.reading import SharedReading
+from freshctr.assess.tally import Tally
+from freshctr.errors import InputError
+from freshctr.kernels.threads import ahead
+from freshctr.logs import Chunk, Log
+from freshctr.logs.arrays import BadValuesError
+from freshctr.logs.ids import to_ids
+from freshctr.progress import task
+from freshctr.scoring.model import Model
+
+
+def evaluate(
+    model: Model,
+    log: Log,
+    *,
+    by: Sequence[str] = (),
+    group: str | None = None,
+    against: Model | None = None,
+    gate: Gate | None = None,
+    sampled_rate: float = 1.0,
+    importance: bool = False,
+) -> Evaluation:
+    """Score a log in one pass and flat memory.
+
+    Args:
+        model: The model to measure; in a comparison, the candidate.
+        log: Labelled rows that the model has not trained on.
+        by: Columns to give figures for, value by value.
+        group: The column within whose values to take a grouped AUC.
+        against: A baseline to score on the same rows. The result then holds a verdict.
+        gate: The limits of that verdict.
+        sampled_rate: The share of non-clicks that the log kept.
+        importance: Also rank the model's columns by permutation.
+    """
+    models = [model] if against is None else [model, against]
+    key_names = [*by] if group is None else [*by, group]
+    reading = SharedReading(models, key_names)
+    tally = Tally(
+        paired=against is not None,
+        period=model.manifest.period or "day",
+        calendar=reading.schema.clock == "calendar",
+        by=by,
+        group=group,
+        sampled_rate=sampled_rate,
+    )
+    scored = (
+        (chunk, [each.score_chunk(reading.view(chunk, each)) for each in models])
+        for chunk in ahead(reading.chunks(log))
+    )
+    sample, rows = Sample(), 0
+    with task("Scoring") as advance:
+        for chunk, scores in ahead(scored):
+            assert chunk.label is not None
+            keys = {name: _keys(chunk, name) for name in key_names}
+            tally.add(
+                chunk.label, *scores, impressions=chunk.impressions, times=chunk.time, keys=keys
+            )
+            if importance:
+                sample.add(reading.view(chunk, model))
+            rows += chunk.size
+            advance(rows, log.progress)
+    result = tally.evaluation(gate).replace(period_note=reading.time_fault)
+    if not importance:
+        return result
+    time_name = (reading.schema.time or "time") if model.uses_time else None
+    ranking = permutation_importance(
+        model.score_chunk, sample.chunk(), time_name=time_name, sampled_rate=sampled_rate
+    )
+    return result.replace(importance=ranking)
+
+
+def _keys(chunk: Chunk, name: str) -> pa.Array:
+    """A column's values as ids, so that `7` and `7.0` are one slice, with null for missing."""
+    try:
+        ids = to_ids(chunk.extra[name])
+    except BadValuesError as error:
+        raise InputError(f"Cannot split the rows by {name!r}: {error}.") from None
+    return pc.if_else(pc.equal(ids, ""), None, ids)

@@ -1,0 +1,68 @@
+"""The commands, and how a run ends."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import freshctr
+from freshctr.cli.evaluate import evaluate
+from freshctr.cli.predict import predict
+from freshctr.cli.train import train
+from freshctr.errors import FreshctrError
+
+INTERRUPTED = 130
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    train,
+    predict,
+    evaluate,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"freshctr {freshctr.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn a click log into a fresh, small, fast click-probability model."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A fault that the user can mend ends in one message, without a traceback."""
+    try:
+        app(arguments, prog_name="freshctr")
+    except FreshctrError as error:
+        _fail(str(error), error.exit_status)
+    except ModuleNotFoundError as error:
+        _fail(f"This command needs {error.name}, which the slim install leaves out.", 2)
+    except MemoryError:
+        _fail("Out of memory. Lower max_rows, --dim or --batch-size.", 2)
+    except OSError as error:
+        _fail(f"{error.strerror}: {error.filename}." if error.filename else f"{error}.", 2)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            _fail("Interrupted. Nothing that was saved before has changed.", INTERRUPTED)
+        raise
+
+
+def _fail(message: str, status: int) -> None:
+    from freshctr.reports.values import printable
+
+    typer.echo("freshctr: " + "\n".join(map(printable, message.split("\n"))), err=True)
+    sys.exit(status)

@@ -1,0 +1,32 @@
+"""`freshctr predict`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from freshctr.cli import options
+from freshctr.cli.options import Logs, ModelFolder, with_settings
+
+
+@with_settings(options.THREADS)
+def predict(
+    model: ModelFolder,
+    logs: Logs,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .csv or .parquet file, or -.")],
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Copy a column beside the scores.")
+    ] = None,
+    *,
+    config: Any,
+) -> None:
+    """Write a probability for each row of a log, in order. LOG may be - for standard input."""
+    from freshctr.assess.predict import predict_file
+    from freshctr.cli.output import narrated
+    from freshctr.logs import open_log
+    from freshctr.progress import notes
+    from freshctr.scoring.model import load
+
+    with narrated():
+        rows = predict_file(load(model, threads=config.threads), open_log(logs), out, keep or ())
+        if out != "-":
+            notes.info(f"Wrote {rows:,} probabilities to {out}.")

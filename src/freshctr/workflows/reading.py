@@ -1,0 +1,45 @@
+"""From a user's log and settings to the rows that a workflow trains on."""
+
+from typing import Any
+
+from freshctr.config import Config, LogSettings, PeriodUnit
+from freshctr.errors import InputError
+from freshctr.logs import Log, Schema, open_log
+from freshctr.progress import notes
+from freshctr.training.rows import Rows
+from freshctr.training.staging import stage
+
+_KINDS = {"id": "Ids", "list": "Lists", "number": "Numbers"}
+
+
+def open_configured(data: Any, settings: LogSettings) -> Log:
+    """Open a log as the settings say."""
+    window = {name: getattr(settings, name, None) for name in ("since", "until", "last")}
+    return open_log(data, skip_bad_rows=settings.skip_bad_rows, **window)
+
+
+def read_new_log(data: Any, config: Config) -> Rows:
+    """The rows of a log that no model describes yet. Says which role each column was given."""
+    log = open_configured(data, config)
+    schema = log.infer_schema(config)
+    _note_roles(schema)
+    if not schema.columns:
+        raise InputError("The log has no column to learn from, beside its label and time.")
+    return read_rows(log, schema, config, config.id_format, config.period)
+
+
+def read_rows(
+    log: Log, schema: Schema, config: Config, id_format: str, unit: PeriodUnit | None
+) -> Rows:
+    """The rows of a log whose roles are known."""
+    return stage(log, schema, id_format=id_format, unit=unit, cache_dir=config.cache_dir)
+
+
+def _note_roles(schema: Schema) -> None:
+    from_elsewhere = "the order of the rows" if schema.clock == "none" else "from the file names"
+    notes.info(f"Label: {schema.label}. Time: {schema.time or from_elsewhere}.")
+    for kind, heading in _KINDS.items():
+        if names := [column.name for column in schema.columns if column.kind == kind]:
+            notes.info(f"{heading}: {', '.join(names)}.")
+    for name, reason in schema.ignored.items():
+        notes.info(f"Left out: {name} ({reason}).")

@@ -1,0 +1,63 @@
+"""The main job: a log in, a model out."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from freshctr.artifact.model import Artifact
+from freshctr.config import Config, read_yaml
+from freshctr.scoring.model import Model
+from freshctr.training.convert import to_artifact
+from freshctr.training.fit import fit
+from freshctr.training.learner import OwnParts
+from freshctr.training.validation import validation_start
+from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.reading import read_new_log
+from freshctr.workflows.search import Trial, search
+
+
+class Trained(NamedTuple):
+    """A model, and what was tried on the way to it."""
+
+    artifact: Artifact
+    trials: Sequence[Trial]
+
+
+def train(
+    data: Any,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    network: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> Model:
+    """Train a model on a click log.
+
+    Args:
+        data: A path, folder, glob or URL, or a list of them; or a pandas, Polars or Arrow table.
+        config: A YAML file of settings.
+        network: Takes an `Inputs` and returns your own `nn.Module`; see docs/models.md.
+        **settings: Such as `label`, `time`, `model` or `search`; see docs/configuration.md. `loss`
+            may be a function from logits and labels to each row's loss.
+    """
+    own = OwnParts(network, settings.pop("loss") if callable(settings.get("loss")) else None)
+    parsed = Config.parse((read_yaml(Path(config)) if config else {}) | settings)
+    return Model(run_training(data, parsed, own).artifact, threads=parsed.threads)
+
+
+def run_training(data: Any, config: Config, own: OwnParts | None = None) -> Trained:
+    """Choose the settings not given, on the validation period, and then fit on all the rows."""
+    rows = read_new_log(data, config)
+    if config.search:
+        recipe, trials = search(rows, config.recipe, own, config.threads)
+    else:
+        recipe, trials = default_recipe(rows, config.recipe), []
+    validation = None
+    if recipe.keep_best:
+        start = validation_start(rows)
+        rows, validation = rows[:start], rows[start:]
+    fitted = fit(rows, recipe, validation=validation, own=own, threads=config.threads)
+    if kept := [trial for trial in trials if trial.kept]:
+        fitted = replace(fitted, quality=kept[-1].quality)
+    return Trained(to_artifact(fitted), trials)
