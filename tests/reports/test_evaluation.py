@@ -24,9 +24,9 @@ def test_a_comparison_opens_with_the_verdict_and_says_what_is_noise():
 
     _, better = answer(noise=0, baseline_noise=1)
     assert better.tone == "good"
-    assert "better than the baseline's, which is beyond noise" in better.text
-    assert "within noise" in answer(noise=0.01, baseline_noise=0.01)[1].text
-    assert "the same as" in answer(noise=0, baseline_noise=0)[1].text
+    assert "better than the baseline's, which is beyond noise" in better.details[0]
+    assert "within noise" in answer(noise=0.01, baseline_noise=0.01)[1].details[0]
+    assert "the same as" in answer(noise=0, baseline_noise=0)[1].details[0]
     result, worse = answer(noise=1, baseline_noise=0)
     assert worse.tone == "bad"
     assert worse.text.startswith("The candidate fails.")

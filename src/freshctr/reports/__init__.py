@@ -1,4 +1,11 @@
-"""Describe a result once, as a `Document`; then print it, or save it as HTML, DOCX or files."""
+"""Describe a result once, as a `Document`; then print it, or save it as HTML, DOCX or files.
+
+columns = [Column("Model"), Column("AUC", ".4f"), Column("Size", format_bytes)]
+runs = Table("Runs", columns, [["fm", Estimate(0.7, (0.69, 0.71)), 250_000]])
+document = Document("Search", [Answer("Use fm."), Section("What was tried", [runs])])
+print_document(document)
+save_report(document, "search.html")
+"""
 
 from freshctr.reports.charts import (
     Axis,
@@ -22,6 +29,13 @@ from freshctr.reports.document import (
     Section,
     Table,
 )
+from freshctr.reports.files import (
+    check_report_path,
+    save_figures,
+    save_report,
+    save_table,
+    save_tables,
+)
 from freshctr.reports.terminal import print_document
 from freshctr.reports.values import Estimate, format_bytes, format_seconds
 
@@ -44,8 +58,13 @@ __all__ = [
     "Reliability",
     "Section",
     "Table",
+    "check_report_path",
     "format_bytes",
     "format_seconds",
     "non_dominated",
     "print_document",
+    "save_figures",
+    "save_report",
+    "save_table",
+    "save_tables",
 ]

@@ -58,6 +58,8 @@ class Lines(Chart):
     x: Axis
     y: Axis
     series: Mapping[str, Mapping[float, Number] | Mapping[str, Number]]
+    reference: float | None = None
+    """A level of y to mark, such as that of no change."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Bars(Chart):
 
 @dataclass(frozen=True)
 class Histogram(Chart):
-    """Named distributions, each a list of (low, high, rows)."""
+    """Named distributions, each a list of (low, high, rows) for bins of equal width."""
 
     x: Axis
     series: Mapping[str, Sequence[tuple[float, float, float]]]

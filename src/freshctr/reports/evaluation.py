@@ -26,6 +26,7 @@ AUC_CHANGE = Column("AUC change", "+.4f")
 LOG_LOSS_CHANGE = Column("Log loss change", "+.5f")
 FEW_ROWS = 15
 """The most rows in a compact table, and the most bars in a chart."""
+BELOW_ZERO = "Below zero the candidate is better."
 INTERVALS = (
     "Ranges are 95% bootstrap intervals. They cover the luck of these rows, "
     "not that of the training seed or of another day."
@@ -38,6 +39,8 @@ def evaluation_document(
     """The answer, and then the evidence. `compact` keeps what fits a terminal."""
     content: list[Block | Section] = [_answer(result), *_overall(result, compact)]
     content += [Note(text) for text in _caveats(result)]
+    if not compact and result.log_loss_interval:
+        content.append(Note(INTERVALS))
     if result.periods and not (compact and len(result.periods) == 1):
         content.append(Section(f"By {result.period}", [*_periods(result, compact)]))
     for column, slices in result.slices.items():
@@ -45,7 +48,7 @@ def evaluation_document(
     if result.importance:
         content.append(Section("Which columns matter", [*_importance(result, compact)]))
     if not compact:
-        content += [Section("Calibration", [*_calibration(result)]), Note(INTERVALS)]
+        content.append(Section("Calibration", [*_calibration(result)]))
     return Document(title, content, subtitle)
 
 
@@ -69,7 +72,7 @@ def _answer(result: Evaluation) -> Answer:
         change = _against(result.difference.log_loss / result.baseline.log_loss, "the baseline's")
         if result.difference.log_loss:
             change += f", {beyond_noise(result.difference.log_loss_interval)}"
-        return Answer(f"The candidate passes. {change}.", calibration, "good")
+        return Answer("The candidate passes.", [f"{change}.", *calibration], "good")
     if result.normalised_entropy is None:
         return Answer(f"These rows cannot show how well the model ranks: {result.auc_note}.")
     change = _against(result.normalised_entropy - 1, "that of always predicting the click rate")
@@ -84,7 +87,8 @@ def _against(change: float, other: str) -> str:
 
 
 def _overall(result: Evaluation, compact: bool) -> Iterator[Block]:
-    rows = KeyFigure("Rows", result.rows, ",", f"{result.clicks:,} clicks, {result.click_rate:.2%}")
+    rate = format(result.click_rate, _rate_format(result.click_rate))
+    rows = KeyFigure("Rows", result.rows, ",", f"{result.clicks:,} clicks, {rate}")
     if result.baseline is None or result.difference is None:
         yield KeyFigures([rows, *_key_figures(result)])
         return
@@ -115,7 +119,7 @@ def _overall(result: Evaluation, compact: bool) -> Iterator[Block]:
 def _key_figures(result: Evaluation) -> Iterator[KeyFigure]:
     for column, figure in zip((AUC, LOG_LOSS, CALIBRATION), _qualities(result), strict=True):
         yield KeyFigure(column.name, figure, column.format)
-    yield KeyFigure("Calibration error", result.calibration_error, ".5f", "mean gap over the bins")
+    yield KeyFigure("Calibration error", result.calibration_error, ".5f", "mean gap by bin")
     if grouped := result.grouped:
         yield KeyFigure("Grouped AUC", grouped.auc, AUC.format, f"{grouped.groups:,} groups")
 
@@ -140,22 +144,35 @@ def _periods(result: Evaluation, compact: bool) -> Iterator[Block]:
         yield _parts(unit.capitalize(), periods[-FEW_ROWS:], compact, f"{trend} {cut}".strip())
         return
     if len(periods) > 1:
-        models = _by_model(periods)
-        charts = [(AUC, "AUC", trend), (LOG_LOSS, "Log loss", ""), (CALIBRATION, "Calibration", "")]
-        for index, (column, name, caption) in enumerate(charts):
-            series = {
-                model: {value: _qualities(quality)[index] for value, quality in parts.items()}
-                for model, parts in models.items()
-            }
-            axes = Axis(unit.capitalize()), Axis(name, column.format)
-            yield Lines(f"{name} by {unit}", *axes, series, caption=caption)
+        x = Axis(unit.capitalize())
+        if result.auc is not None:
+            yield Lines(f"AUC by {unit}", x, _axis(AUC), _series(periods, 0), caption=trend)
+        if changes := _log_loss_changes(periods):
+            title, y = f"Log loss change by {unit}", _axis(LOG_LOSS_CHANGE)
+            yield Lines(title, x, y, {"Change": changes}, reference=0, caption=BELOW_ZERO)
+        else:
+            yield Lines(f"Log loss by {unit}", x, _axis(LOG_LOSS), _series(periods, 1))
+        title, caption = f"Calibration by {unit}", "Mean prediction over click rate; 1 is best."
+        if result.calibration is not None:
+            yield Lines(
+                title, x, _axis(CALIBRATION), _series(periods, 2), reference=1, caption=caption
+            )
     yield _parts(unit.capitalize(), periods, compact)
 
 
-def _by_model(parts: Sequence[Slice]) -> dict[str, dict[str, Quality]]:
-    own: dict[str, Quality] = {part.value: part for part in parts}
-    baseline = {part.value: part.baseline for part in parts if part.baseline}
+def _series(parts: Sequence[Slice], figure: int) -> dict[str, dict[str, Estimate]]:
+    """A line for each model, of the one of `_qualities` at position `figure`."""
+    own = {part.value: _qualities(part)[figure] for part in parts}
+    baseline = {part.value: _qualities(part.baseline)[figure] for part in parts if part.baseline}
     return {"Candidate": own, "Baseline": baseline} if baseline else {"Model": own}
+
+
+def _log_loss_changes(parts: Sequence[Slice]) -> dict[str, Estimate]:
+    return {part.value: _changes(part.difference)[1] for part in parts if part.difference}
+
+
+def _axis(column: Column) -> Axis:
+    return Axis(column.name, column.format)
 
 
 def _slices(column: str, slices: Sequence[Slice], compact: bool) -> Iterator[Block]:
@@ -163,15 +180,9 @@ def _slices(column: str, slices: Sequence[Slice], compact: bool) -> Iterator[Blo
     if compact:
         yield _parts(column, slices[:FEW_ROWS], compact, cut)
         return
-    changes = {
-        part.value: _changes(part.difference)[1] for part in slices[:FEW_ROWS] if part.difference
-    }
-    if changes:
-        caption = "Below zero the candidate is better. One slice in twenty differs by chance alone."
-        axis = Axis(LOG_LOSS_CHANGE.name, LOG_LOSS_CHANGE.format)
-        yield Bars(
-            f"Log loss change by {column}", axis, changes, caption=f"{caption} {cut}".strip()
-        )
+    if changes := _log_loss_changes(slices[:FEW_ROWS]):
+        caption = f"{BELOW_ZERO} One slice in twenty differs by chance alone. {cut}".strip()
+        yield Bars(f"Log loss change by {column}", _axis(LOG_LOSS_CHANGE), changes, caption=caption)
     yield _parts(column, slices, compact)
 
 
@@ -182,7 +193,8 @@ def _parts(heading: str, parts: Sequence[Slice], compact: bool, caption: str = "
     if compact and paired:
         columns += [AUC, AUC_CHANGE, LOG_LOSS_CHANGE]
     else:
-        columns += [Column("Click rate", ".2%"), AUC, LOG_LOSS, CALIBRATION]
+        highest = max((part.click_rate for part in parts), default=0)
+        columns += [Column("Click rate", _rate_format(highest)), AUC, LOG_LOSS, CALIBRATION]
         columns += [AUC_CHANGE, LOG_LOSS_CHANGE] if paired else []
     rows = [[part.value, part.rows, *_cells(part, compact)] for part in parts]
     return Table("", columns, rows, caption=caption)
@@ -222,10 +234,13 @@ def _calibration(result: Evaluation) -> Iterator[Block]:
     )
     yield Histogram(
         "Score distribution",
-        Axis("Predicted probability", ".2%"),
+        Axis("Predicted probability", _rate_format(result.mean_prediction)),
         {model: [(part.low, part.high, part.rows) for part in result.histogram]},
     )
-    rates = [Column(name, ".2%") for name in ("From", "To", "Mean prediction", "Click rate")]
+    rates = [
+        Column(name, _rate_format(result.mean_prediction))
+        for name in ("From", "To", "Mean prediction", "Click rate")
+    ]
     yield Table(
         "Reliability bins",
         [*rates, Column("Rows", ",")],
@@ -252,6 +267,11 @@ def _changes(difference: Difference) -> tuple[Estimate, Estimate]:
         Estimate(difference.auc, difference.auc_interval),
         Estimate(difference.log_loss, difference.log_loss_interval),
     )
+
+
+def _rate_format(rate: float) -> str:
+    """A percentage, with more digits where clicks are rare."""
+    return ".4%" if 0 < rate < 0.01 else ".2%"
 
 
 def _cut(which: str, count: int) -> str:
