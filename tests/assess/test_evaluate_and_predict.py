@@ -67,7 +67,7 @@ def assert_measures(figures, rows):
 def test_figures_overall_by_period_by_slice_and_by_group(rows, log):
     result = evaluate(Formula(), log, by=["site"], group="user")
     assert_measures(result, rows)
-    assert (counts[-1], len(result.periods), result.verdict) == (6000, 3, None)
+    assert (result.rows, len(result.periods), result.verdict) == (6000, 3, None)
     for period in result.periods:
         assert_measures(period, rows[rows.ts.dt.date.astype(str) == period.value])
     assert {site.value for site in result.slices["site"]} == {"007", "7", "NA", "(missing)"}
