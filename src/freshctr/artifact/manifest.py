@@ -1,6 +1,6 @@
 """What `model.json` says of a model."""
 
-from freshctr.config import PeriodUnit, Recipe, Record
+from freshctr.config import PeriodUnit, Positive, Rate, Recipe, Record
 from freshctr.features.encoder import Field
 from freshctr.logs import Schema
 from freshctr.metrics import Quality
@@ -14,6 +14,16 @@ class History(Record):
     first_period: int
     last_period: int
     """As `period_index` numbers them. A log without times is cut into tenths, from 0."""
+
+
+class Budget(Record):
+    """What a model may cost to serve."""
+
+    max_memory: Positive | None = None
+    """Bytes, as `artifact.memory` counts them."""
+    max_p95: Rate | None = None
+    """Seconds for one call of `batch_size` raw rows."""
+    batch_size: Positive = 128
 
 
 class Manifest(Record):
@@ -40,3 +50,5 @@ class Manifest(Record):
     """The mean KL divergence from the fp32 scores, as a share of the log loss."""
     parent: str | None = None
     """The version of the model that this one was updated or distilled from."""
+    budget: Budget | None = None
+    """What `shrink` made the model fit, and `update` keeps it within."""
