@@ -1,7 +1,7 @@
 """`fit`: the one training loop."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,6 +49,7 @@ def fit(
     teacher: np.ndarray | None = None,
     validation: Rows | None = None,
     own: OwnParts | None = None,
+    prepare: Callable[[Learner], None] | None = None,
     threads: int | None = None,
 ) -> Fitted:
     """Train on some rows. The same rows, recipe and threads give the same weights.
@@ -59,6 +60,7 @@ def fit(
         teacher: A teacher's logits, by each row's number in its store.
         validation: Later rows to score `recipe.checks` times an epoch.
         own: A user's network or loss.
+        prepare: Called once on the untrained learner, to set its first weights.
         threads: The most to use.
     """
     if recipe.recency == "auto":
@@ -78,6 +80,8 @@ def fit(
     threads = min(thread_count(threads), max(recipe.batch_size // _ROWS_FOR_A_THREAD, 1))
     with configured(threads, recipe.seed):
         learner = Learner(encoder, recipe, offset, own)
+        if prepare:
+            prepare(learner)
         fitted = Fitted(learner, found.census.counts, history, rows.unit, found.sample.keys)
         others = len(rows) - found.rows_with_clicks
         epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
