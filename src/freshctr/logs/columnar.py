@@ -19,15 +19,15 @@ class ParquetSource:
         from pyarrow import parquet
 
         self._file = file
-        with file.open_seekable() as raw:
+        with file.open(seekable=True) as raw:
             self.names = parquet.ParquetFile(raw).schema_arrow.names
 
     def batches(self, request: Request) -> Iterator[Batch]:
         from pyarrow import parquet
 
-        with self._file.open_seekable() as raw:
+        with self._file.open(seekable=True) as raw:
             # A remote file is fetched a row group at a time, in a few large requests.
-            reader = parquet.ParquetFile(raw, pre_buffer=bool(self._file.remote), buffer_size=2**18)
+            reader = parquet.ParquetFile(raw, pre_buffer=self._file.is_remote, buffer_size=2**18)
             read = 0
             for part in self._parts(reader, list(request.columns) or self.names[:1]):
                 rows = numbered(read + 1, len(part))
@@ -39,7 +39,7 @@ class ParquetSource:
         """Batches sized by the one before, as a small file can unpack into very long rows."""
         size = _FIRST_ROWS
         groups = [[group] for group in range(reader.num_row_groups)]
-        for row_groups in groups if self._file.remote else [None]:
+        for row_groups in groups if self._file.is_remote else [None]:
             for part in reader.iter_batches(size, row_groups, columns):
                 fitting = _BATCH_BYTES * len(part) // max(part.get_total_buffer_size(), 1)
                 size = max(1, min(BATCH_ROWS, fitting))
@@ -53,11 +53,11 @@ class ArrowSource:
     def __init__(self, file: File, is_stream: bool) -> None:
         self._file = file
         self._open = pa.ipc.open_stream if is_stream else pa.ipc.open_file
-        with file.open_seekable() as raw:
+        with file.open(seekable=True) as raw:
             self.names = self._open(raw).schema.names
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        with self._file.open_seekable() as raw:
+        with self._file.open(seekable=True) as raw:
             read = 0
             for part, done in self._parts(raw):
                 columns = {name: part[name] for name in request.columns}

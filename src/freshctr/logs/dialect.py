@@ -64,9 +64,12 @@ def _header_index(records: list[list[str]]) -> int:
     """The header is the first row, unless a later one without numbers names more columns."""
 
     def name_count(index: int) -> int:
-        cells = {cell.strip() for cell in records[index]} - {""}
+        cells = [cell.strip() for cell in records[index] if cell.strip()]
         names = [cell for cell in cells if not re.fullmatch(NUMBER, cell)]
-        return len(names) if index == 0 or len(names) == len(cells) else 0
+        if index > 0:
+            return len(set(names)) if len(names) == len(cells) else 0
+        # A name given twice is a slip; a row of repeats names groups of columns.
+        return len(names) if 2 * len(set(names)) > len(names) else len(set(names))
 
     return max(range(len(records)), key=name_count)
 

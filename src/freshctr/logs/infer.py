@@ -41,7 +41,7 @@ def infer_schema(parts: Sequence[Part], settings: LogSettings, skip_bad_rows: bo
     columns = []
     for name in sorted(sample.columns.keys() - given - {label, clock.get("time")}, key=_by_name):
         column = _column(name, sample, settings, layout)
-        reason = _reason_to_ignore(column, sample, parts) if name in free else None
+        reason = _reason_to_ignore(column, sample, parts, layout) if name in free else None
         if not sample.columns[name].readable:
             reason = "holds nested objects or raw bytes"
         if reason and name not in free:
@@ -145,7 +145,9 @@ def _column(name: str, sample: Sample, settings: LogSettings, layout: Layout | N
     return Column(name=name, kind="id" if is_id else "number")
 
 
-def _reason_to_ignore(column: Column, sample: Sample, parts: Sequence[Part]) -> str | None:
+def _reason_to_ignore(
+    column: Column, sample: Sample, parts: Sequence[Part], layout: Layout | None
+) -> str | None:
     name, values = column.name, sample.columns[column.name]
     if name in _DATE_PARTS and name in parts[0].partitions and parts[0].time is not None:
         return "part of the time in the path"
@@ -154,7 +156,7 @@ def _reason_to_ignore(column: Column, sample: Sample, parts: Sequence[Part]) -> 
     if holds_dates(values):
         return f"holds dates; --time {name} makes it the time, and --use {name} keeps it"
     # Ids that never repeat in a sample may still repeat later, unless they are named as a row's.
-    is_row_id = name_key(name) in _ROW_ID_NAMES and sample.rows >= 10
+    is_row_id = name_key(name) in _ROW_ID_NAMES and (sample.rows >= 10 or layout == "avazu")
     can_judge = sample.is_whole_log and sample.rows >= _ROWS_TO_JUDGE_UNIQUE
     if (is_row_id or can_judge) and is_unique(values):
         return f"unique in every row; --use {name} keeps it"

@@ -101,12 +101,14 @@ class Part:
         except RowError:
             raise
         except Exception as error:
-            is_remote = self.file and self.file.remote  # each client has errors of its own
+            is_remote = self.file and self.file.is_remote  # each client has errors of its own
             if not (is_remote or isinstance(error, _READING_ERRORS)):
                 raise
             reason = public_name(str(error) or type(error).__name__).strip().rstrip(".")
             if "Truncated compressed stream" in reason:
                 reason = "the compressed file is truncated; fetch or write it again"
+            if isinstance(error, UnicodeError):
+                reason = f"it is not UTF-8 or UTF-16 text ({reason})"
             name = self.name if self.file else "the table"
             raise InputError(f"Cannot read {name}: {reason}.") from None
 

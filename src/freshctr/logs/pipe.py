@@ -17,17 +17,16 @@ class StandardInput:
     name = "standard input"
     path = ""
     size = 0
-    remote = None
+    is_remote = False
 
     def __init__(self) -> None:
         self._kept = bytearray()
         self._taken = 0
 
-    def open(self) -> pa.NativeFile:
-        return pa.PythonFile(io.BufferedReader(_Replay(self)), "r")
-
-    def open_seekable(self) -> pa.NativeFile:
-        """Parquet and Arrow keep their index at the end, so the whole pipe is held in memory."""
+    def open(self, seekable: bool = False) -> pa.NativeFile:
+        if not seekable:
+            return pa.PythonFile(io.BufferedReader(_Replay(self)), "r")
+        # Parquet and Arrow keep their index at the end, so the whole pipe is held in memory.
         if rest := sys.stdin.buffer.read():
             self._kept += rest
         return pa.BufferReader(memoryview(self._kept))

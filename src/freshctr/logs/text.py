@@ -51,7 +51,7 @@ class Lines:
         self._raw = self._stream = text.file.open()
         if text.codec:
             # Arrow unpacks 64 KiB at a time, and each read of a remote file is a request.
-            packed = pa.BufferedInputStream(self._raw, read_ahead) if text.file.remote else None
+            packed = pa.BufferedInputStream(self._raw, read_ahead) if text.file.is_remote else None
             self._stream = pa.CompressedInputStream(packed or self._raw, text.codec)
         is_utf8 = text.encoding.startswith("utf-8")
         self._decoder = None if is_utf8 else codecs.getincrementaldecoder(text.encoding)()

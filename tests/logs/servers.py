@@ -1,0 +1,90 @@
+"""Servers on loopback: a plain web server, and a stand-in for the Hugging Face Hub."""
+
+import hashlib
+import json
+import re
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from urllib.parse import unquote, urlsplit
+
+REPOSITORY = "datasets/criteo/CriteoClickLogs"
+COMMIT = "c" * 40
+
+
+class Files(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_file(unquote(urlsplit(self.path).path).lstrip("/"))
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def send_file(self, name, headers=None):
+        server = self.server
+        if name not in server.files or name in server.denied:
+            status = 403 if name in server.denied else 404
+            return self.send(status, b"", {"X-Error-Code": "EntryNotFound"})
+        body, status, headers = server.damaged.get(name, server.files[name]), 200, headers or {}
+        if server.has_ranges and (asked := re.findall(r"\d+", self.headers.get("Range", ""))):
+            start, stop = int(asked[0]), min(int(asked[1]) + 1 if asked[1:] else 2**62, len(body))
+            headers["Content-Range"] = f"bytes {start}-{stop - 1}/{len(body)}"
+            body, status = body[start:stop], 206
+        if self.command == "GET":
+            server.fetched.append(name)
+        return self.send(status, body, headers, server.cut_at)
+
+    def send(self, status, body, headers, cut_at=None):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[:cut_at])
+
+    def log_message(self, *_):
+        pass
+
+
+class Hub(Files):
+    def do_GET(self):
+        path, files = unquote(urlsplit(self.path).path), self.server.files
+        if file := re.fullmatch(f"/{REPOSITORY}/resolve/[^/]+/(.+)", path):
+            tag = hashlib.sha256(files.get(file[1], b"")).hexdigest()
+            return self.send_file(file[1], {"ETag": f'"{tag}"', "X-Repo-Commit": COMMIT})
+        if tree := re.fullmatch(f"/api/{REPOSITORY}/tree/[^/]+/?(.*)", path):
+            reply = self.tree(tree[1], "recursive=true" in self.path.lower())
+        elif re.fullmatch(f"/api/{REPOSITORY}(/revision/.+)?", path):
+            reply = {"id": REPOSITORY, "sha": COMMIT, "cardData": {"license": "cc-by-nc-sa-4.0"}}
+        else:
+            reply = None
+        if not reply:
+            return self.send(404, b"", {"X-Error-Code": "EntryNotFound"})
+        return self.send(200, json.dumps(reply).encode(), {})
+
+    def tree(self, folder, recursive):
+        entries = {}
+        for name, body in self.server.files.items():
+            lfs = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body), "pointerSize": 1}
+            entries[name] = {"type": "file", "size": len(body), "lfs": lfs}
+            while name := name.rpartition("/")[0]:
+                entries[name] = {"type": "directory", "size": 0}
+        return [
+            {"path": name, "oid": "0" * 40, **entry}
+            for name, entry in entries.items()
+            if name.rpartition("/")[0] == folder
+            or (recursive and name.startswith(f"{folder}/".lstrip("/")))
+        ]
+
+
+@contextmanager
+def serving(handler, files):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.files, server.fetched = files, []
+        server.has_ranges, server.cut_at, server.denied, server.damaged = True, None, set(), {}
+        server.handle_error = lambda *_: None  # clients hang up once they have read enough
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
