@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo
+.PHONY: test lint demo bench
 
 test: lint
 	$(BIN)/pytest -q -n 2
@@ -14,6 +14,9 @@ lint: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/freshctr demo
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

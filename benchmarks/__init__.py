@@ -1,0 +1,1 @@
+"""freshctr beside its peers, in one run: `python -m benchmarks --help`."""

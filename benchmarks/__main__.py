@@ -1,0 +1,122 @@
+"""Time freshctr beside its peers, each in a process of its own, and write the table."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+from benchmarks import table
+from benchmarks.cases import GROUPS, Case, Job
+from benchmarks.workload import Result, Workload
+
+ROOT = Path(__file__).resolve().parent.parent
+PEERS = ROOT / ".venv-peers"
+PAGE = ROOT / "docs/performance.md"
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
+INSTRUCTIONS = {"avx2": "AVX2", "avx512_vnni": "AVX-512 VNNI", "avx512_bf16": "AVX-512 BF16"}
+
+
+def install_peers() -> None:
+    """Make the peers' environment, unless it holds the pinned versions already."""
+    wanted, installed = ROOT / "benchmarks/requirements-peers.txt", PEERS / "installed.txt"
+    if installed.exists() and installed.read_text() == wanted.read_text():
+        return
+    print(f"Installing the peers in {PEERS}", file=sys.stderr)
+    pip = [PEERS / "bin/python", "-m", "pip", "--quiet"]
+    for command in (
+        [sys.executable, "-m", "venv", PEERS],
+        [*pip, "install", "torch", "--constraint", wanted],
+        [*pip, "install", "--requirement", wanted],
+        [*pip, "uninstall", "--yes", "openvino-telemetry"],  # It would report each import.
+    ):
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    installed.write_text(wanted.read_text())
+
+
+@cache
+def run(workload: Workload, job: Job) -> Result:
+    """A job's figures, which also go to standard error."""
+    for need in job.needs:
+        run(workload, need)
+    python = PEERS / "bin/python" if job.function.startswith("peers.") else sys.executable
+    request = json.dumps([list(vars(workload).values()), job.function, *job.arguments], default=str)
+    threads = dict.fromkeys(THREAD_VARIABLES, str(workload.threads))
+    start = time.perf_counter()
+    finished = subprocess.run(
+        [python, "-m", "benchmarks.job", request],
+        cwd=ROOT,
+        env=os.environ | threads | dict(job.environment),
+        capture_output=True,
+        text=True,
+    )
+    if finished.returncode:
+        sys.exit(f"{finished.stderr}\n{job.function} ended with status {finished.returncode}.")
+    result = json.loads((workload.work / "result.json").read_text()) or {}
+    figures = (table.FIGURES[key].form.format(value) for key, value in result.items())
+    took = f"[{time.perf_counter() - start:3.0f} s]"
+    print(took, job.function, *job.arguments, *figures, sep="  ", file=sys.stderr)
+    return result
+
+
+def measure(workload: Workload, group: str, case: Case) -> str:
+    """A case's row of the table."""
+    ours = run(workload, case.ours)[case.figure]
+    rivals = {name: run(workload, job)[case.figure] for name, job in case.rivals.items()}
+    return table.row(group, case, ours, rivals)
+
+
+def caption(workload: Workload) -> str:
+    """The machine and the log."""
+    cpu = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", cpu)
+    has = [title for flag, title in INSTRUCTIONS.items() if flag in cpu.split()]
+    size = sum(day.stat().st_size for day in workload.days)
+    return (
+        f"{name[1] if name else os.uname().machine} ({', '.join(has) or 'no AVX2'}); "
+        f"threads: {workload.threads}; "
+        f"log: {workload.log.name} ({len(workload.days)} days, {size / 1e6:,.0f} MB)."
+    )
+
+
+def parse_arguments() -> argparse.Namespace:
+    """The command line."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("log", nargs="?", type=Path, help="a folder of Criteo day files; by default, synthetic")
+    add("--only", action="append", choices=GROUPS, help="a group to run; may be repeated")
+    add("--threads", type=int, default=2, help="the cores that every contestant may use")
+    add("--seconds", type=float, default=2, help="how long to time each repeated call")
+    add("--no-write", action="store_true", help="only print, and leave the docs as they are")
+    arguments = parser.parse_args()
+    if arguments.log and len(list(arguments.log.glob("day_*"))) < 2:
+        parser.error(f"{arguments.log} must hold at least two files named day_N")
+    return arguments
+
+
+def main() -> None:
+    """Run the chosen groups, saving each as it ends."""
+    arguments = parse_arguments()
+    install_peers()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
+    rows = []
+    with tempfile.TemporaryDirectory(prefix="freshctr-benchmarks-") as scratch:
+        work = Path(scratch)
+        log = (arguments.log or work / "synthetic").resolve()
+        workload = Workload(log, work, arguments.threads, arguments.seconds)
+        if not arguments.log:
+            run(workload, Job("data:synthetic_log"))
+        for group in arguments.only or GROUPS:
+            rows += (found := [measure(workload, group, case) for case in GROUPS[group]])
+            if not arguments.no_write:
+                table.write(PAGE, caption(workload), group, found)
+        print(caption(workload), "", *table.HEADER, *rows, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

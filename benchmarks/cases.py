@@ -1,0 +1,160 @@
+"""What is compared with what: one `Case` for each row of the table."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
+
+from freshctr.config import ModelName
+
+DEEPCTR = ("lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dcnv2", "autoint", "fibinet", "pnn")
+RECHUB = ("wide-deep", "deepfm", "dcn", "dcnv2", "autoint", "fibinet")
+WITHOUT_VNNI = (("NUMBA_CPU_NAME", "haswell"), ("NUMBA_CPU_FEATURES", "+avx2,+fma"))
+
+
+class Job(NamedTuple):
+    """A call in a process of its own. It runs once, however many cases name it."""
+
+    function: str
+    """As `module:name` in this package. It takes the workload and returns its figures."""
+    arguments: tuple[str | int, ...] = ()
+    needs: tuple["Job", ...] = ()
+    """Jobs whose files it reads."""
+    environment: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    """One of freshctr's figures, beside the best of its rivals'."""
+
+    title: str
+    ours: Job
+    rivals: dict[str, Job] = field(default_factory=dict)
+    target: float | None = None
+    """For ours ÷ the best rival's; with no rival, for the figure itself."""
+    figure: str = "rows_per_second"
+
+
+ENCODED = (Job("data:steps"),)
+TEST_DAY = (Job("data:test_day"),)
+REFERENCE, DEFAULTS, LR = (
+    Job("ours.commands:train", (recipe,), TEST_DAY) for recipe in ("reference", "defaults", "lr")
+)
+MODEL = (REFERENCE,)
+EXPORTED = (Job("ours.export:graph_and_rows", (), MODEL),)
+
+
+def _our_step(model: str) -> Job:
+    return Job("ours.step:step", (model,), ENCODED)
+
+
+def _toolkit_steps(model: str) -> dict[str, Job]:
+    toolkits = {"DeepCTR-Torch": ("deepctr", DEEPCTR), "torch-rechub": ("rechub", RECHUB)}
+    return {
+        name: Job(f"peers.{module}:step", (model,), ENCODED)
+        for name, (module, models) in toolkits.items()
+        if model in models
+    }
+
+
+def _step() -> list[Case]:
+    title, ours = "Training step, `deepfm`", _our_step("deepfm")
+    fbgemm = {f"FBGEMM, {x}": Job("peers.fbgemm:step", (x,), ENCODED) for x in ("bf16", "fp32")}
+    return [
+        Case(title, ours, fbgemm, 2),
+        Case(title, ours, {"DeepCTR-Torch": _toolkit_steps("deepfm")["DeepCTR-Torch"]}, 10),
+        Case(title, ours, {"Its matrix products alone": Job("limits:step")}),
+    ]
+
+
+def _models() -> list[Case]:
+    rivals = {model: _toolkit_steps(model) for model in get_args(ModelName) if model != "deepfm"}
+    return [
+        Case(f"Training step, `{model}`", _our_step(model), peers, 3 if peers else None)
+        for model, peers in rivals.items()
+    ]
+
+
+def _train() -> list[Case]:
+    step = {"DeepCTR-Torch's bare step": _toolkit_steps("deepfm")["DeepCTR-Torch"]}
+    fuxi = {"FuxiCTR": Job("peers.fuxi:train", (), TEST_DAY)}
+    return [
+        Case("`train`", REFERENCE, step, 6),
+        Case("`train`", REFERENCE, fuxi),
+        Case("`train`, peak memory", REFERENCE, {}, 1.5, "peak_gb"),
+        Case("`train`, test AUC", REFERENCE, fuxi, 1, "auc"),
+        Case("`train`, own defaults", DEFAULTS, step, 4),
+        Case("`train`, own defaults, test AUC", DEFAULTS, {}, 0.69, "auc"),
+    ]
+
+
+def _lr() -> list[Case]:
+    vowpal = {
+        "Vowpal Wabbit": Job("peers.vowpal:train", (), (Job("data:vowpal_text", (), TEST_DAY),))
+    }
+    return [
+        Case("`train --model lr`", LR, vowpal, 2),
+        Case("`train --model lr`, test log loss", LR, vowpal, 1, "log_loss"),
+    ]
+
+
+def _onnx_runtime(batch: int, precision: str) -> dict[str, Job]:
+    job = Job("peers.runtimes:onnx_runtime", (batch, precision), EXPORTED)
+    return {f"ONNX Runtime, {precision}": job}
+
+
+def _score() -> list[Case]:
+    cases = []
+    for batch in (1, 128, 8192):
+        title = f"Scoring encoded rows, batch {batch:,}"
+        ours = Job("ours.scoring:encoded_rows", (batch,), EXPORTED)
+        fp32, int8 = _onnx_runtime(batch, "fp32"), _onnx_runtime(batch, "int8")
+        open_vino = {"OpenVINO": Job("peers.runtimes:open_vino", (batch,), EXPORTED)}
+        cases.append(Case(title, ours, fp32 | int8 | open_vino, 4))
+    return [
+        *cases,
+        Case(title, ours, int8, 3),
+        Case(title, ours, {"Its int8 products alone": Job("limits:scoring")}, 0.75),
+        Case("Scoring encoded rows, test log loss", ours, fp32, figure="log_loss"),
+    ]
+
+
+def _predict() -> list[Case]:
+    ours = Job("ours.scoring:raw_rows", ("auto",), MODEL)
+    our_onnx = ours._replace(arguments=("onnx",), environment=WITHOUT_VNNI)
+    return [
+        Case("`Model.predict`, raw Arrow strings", ours, _onnx_runtime(8192, "int8"), 2.5),
+        Case(
+            "`Model.predict`, without VNNI",
+            ours._replace(environment=WITHOUT_VNNI),
+            {"freshctr's ONNX back end": our_onnx},
+            1,
+        ),
+        Case(
+            "`predict`, file to file",
+            Job("ours.commands:predict", (), MODEL),
+            {"Reading + scoring + writing": Job("ours.scoring:file_stages", (), MODEL)},
+            1.2,
+            "seconds",
+        ),
+    ]
+
+
+def _start() -> list[Case]:
+    def case(title: str, name: str, target: float | None, needs: tuple[Job, ...] = MODEL) -> Case:
+        return Case(title, Job(f"ours.commands:{name}", (), needs), {}, target, "seconds")
+
+    return [
+        case("`--help`", "show_help", 0.3, needs=()),
+        case("`predict`, 10 rows", "predict_ten", 1.5),
+        case("`predict`, 10 rows, first run", "first_predict", None),
+    ]
+
+
+GROUPS = {
+    "step": _step(),
+    "models": _models(),
+    "train": _train(),
+    "lr": _lr(),
+    "score": _score(),
+    "predict": _predict(),
+    "start": _start(),
+}

@@ -1,0 +1,75 @@
+"""The `freshctr` command, timed from outside: start-up, imports and exit included."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.workload import BATCH, DIM, HIDDEN, Result, Workload
+
+FRESHCTR = Path(sys.executable).with_name("freshctr")
+RECIPES = {
+    "reference": {
+        "model": "deepfm",
+        "dim": DIM,
+        "hidden": HIDDEN,
+        "batch_size": BATCH,
+        "number_inputs": "dense",
+    },
+    "defaults": {},
+    "lr": {"model": "lr"},
+}
+STARTS = 5
+
+
+def _run(*arguments: object) -> tuple[float, int]:
+    """Seconds taken, and peak memory in kilobytes."""
+    start = time.perf_counter()
+    process = subprocess.Popen([FRESHCTR, *map(str, arguments)])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"freshctr {arguments[0]} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss
+
+
+def _predict(workload: Workload, days: list[Path], model: str = "reference") -> float:
+    return _run("predict", workload.work / model, *days, "--out", workload.scores)[0]
+
+
+def train(workload: Workload, recipe: str) -> Result:
+    """Raw text to a saved model, after a small run that fills the kernels' cache."""
+    config = workload.work / "recipe.yaml"
+    config.write_text(json.dumps(RECIPES[recipe] | {"threads": workload.threads}))
+    flags = "--format", "criteo", "--no-search", "--config", config, "--out", workload.work / recipe
+    _run("train", workload.first_rows(4 * BATCH), *flags)
+    cost = workload.whole_process(*_run("train", *workload.train_days, *flags))
+    _predict(workload, [workload.test_day], recipe)
+    return cost | workload.quality(np.loadtxt(workload.scores, skiprows=1))
+
+
+def predict(workload: Workload) -> Result:
+    """The training days to a CSV file of scores."""
+    return {"seconds": statistics.median(_predict(workload, workload.train_days) for _ in range(3))}
+
+
+def show_help(workload: Workload) -> Result:
+    """`--help`."""
+    return {"seconds": statistics.median(_run("--help")[0] for _ in range(STARTS))}
+
+
+def predict_ten(workload: Workload) -> Result:
+    """Ten rows, with the kernels cached."""
+    rows = [workload.first_rows(10)]
+    return {"seconds": statistics.median(_predict(workload, rows) for _ in range(STARTS))}
+
+
+def first_predict(workload: Workload) -> Result:
+    """Ten rows, with no kernel cached."""
+    os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=workload.work)
+    return {"seconds": _predict(workload, [workload.first_rows(10)])}

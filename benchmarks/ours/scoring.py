@@ -1,0 +1,64 @@
+"""Scoring in Python, with the model that the reference training run saved."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.data import read_days
+from benchmarks.workload import BATCH, Result, Workload, in_batches
+from freshctr.artifact.model import Artifact
+from freshctr.assess.output import write_batches
+from freshctr.features.encoded import Encoded
+from freshctr.kernels.threads import in_parts
+from freshctr.logs import open_log
+from freshctr.scoring.backends import Runtime
+from freshctr.scoring.model import Model
+
+
+def _model(workload: Workload, runtime: Runtime = "auto") -> Model:
+    artifact = Artifact.read(workload.work / "reference")
+    return Model(artifact, threads=workload.threads, runtime=runtime)
+
+
+def encoded_rows(workload: Workload, batch: int) -> Result:
+    """The back end alone. As in `Model`, only a large batch is split between threads."""
+    backend, arrays = _model(workload).backend, workload.arrays("encoded")
+
+    def score_small(rows: Encoded) -> np.ndarray:
+        backend.score(rows, out := np.empty(len(rows.slots), np.float32))
+        return out
+
+    def score_large(rows: Encoded) -> np.ndarray:
+        def score_part(start: int, stop: int) -> None:
+            backend.score(Encoded(*(array[start:stop] for array in rows)), out[start:stop])
+
+        out = np.empty(len(rows.slots), np.float32)
+        in_parts(score_part, len(out), workload.threads)
+        return out
+
+    everything = Encoded(arrays["slots"], arrays["numbers"])
+    batches = [Encoded(*columns) for columns in in_batches(batch, *everything)]
+    rate = workload.rate(score_small if batch < BATCH else score_large, batches, batch)
+    return rate | workload.quality(score_large(everything))
+
+
+def raw_rows(workload: Workload, runtime: Runtime) -> Result:
+    """`Model.predict` on Arrow tables of strings and integers."""
+    model, table = _model(workload, runtime), read_days([workload.test_day]).combine_chunks()
+    batches = [rows for (rows,) in in_batches(BATCH, table)]
+    return workload.rate(model.predict, batches, BATCH) | workload.quality(model.predict(table))
+
+
+def file_stages(workload: Workload) -> Result:
+    """What `predict` does to the training days, a stage at a time and with imports done."""
+    model = _model(workload)
+    model.predict(read_days([workload.test_day], BATCH))
+    seconds = 0.0
+    for day in workload.train_days:
+        start = time.perf_counter()
+        chunks = list(open_log(day).chunks(model.input_schema, labelled=False, timed=False))
+        scores = [model.score_chunk(chunk) for chunk in chunks]
+        write_batches((pa.record_batch({"probability": x}) for x in scores), workload.scores)
+        seconds += time.perf_counter() - start
+    return {"seconds": seconds}
