@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from freshctr.errors import InputError, did_you_mean
+from freshctr.presets import preset_settings
 
 ModelName = Literal[
     "lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dcnv2",
@@ -285,6 +286,15 @@ class RunSettings(Record):
 
 class Config(LogSettings, Recipe, RunSettings):
     """Every setting of a training run."""
+
+    preset: Names = ()
+    """Named groups of settings, such as `serving-paper` and `C3`. Other settings override them."""
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """As `Record.parse`, with each preset's settings filled in."""
+        names = super().parse({"preset": values.get("preset", ())}).preset
+        return super().parse(preset_settings(*names) | values)
 
     @property
     def recipe(self) -> Recipe:

@@ -59,6 +59,7 @@ RECIPE = (
         "lr, fm, dnn, wide-deep, deepfm, dcn, dcnv2, autoint, fibinet, pnn, masknet, finalmlp "
         "or dlrm.",
     ),
+    Flag("preset", list[str], "NAME", "A group of settings: serving-paper, or C0 to C3."),
     Flag("dim", int, "N", "Numbers in an embedding."),
     Flag("hidden", str, "N,N", "Widths of the hidden layers, such as 256,128,64."),
     Flag("batch_size", int, "N", "Rows in a step."),

@@ -1,0 +1,93 @@
+"""What a model costs to serve: its size, its latency and its share of a process."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from freshctr.artifact.memory import INDEX, memory_parts
+from freshctr.artifact.model import TABLE, Artifact
+from freshctr.assess.bench_process import Footprint, footprint
+from freshctr.assess.bench_rows import ROWS, logged_rows, made_up_rows
+from freshctr.assess.bench_timing import Timing, time_encoded, time_raw
+from freshctr.config import Record
+from freshctr.logs import Log
+from freshctr.scoring.backends import Runtime
+from freshctr.scoring.fused import FusedBackend
+from freshctr.scoring.model import Model
+
+BATCH_SIZES = (1, 128, 8192)
+
+
+class Size(Record):
+    """A model's size, in bytes."""
+
+    table_bytes: int
+    file_bytes: int
+    """Every file that serving needs."""
+    memory_bytes: int
+    """The files and the index that is built on load: what `--max-memory` limits."""
+    parameters: int
+
+    @classmethod
+    def of(cls, artifact: Artifact) -> "Size":
+        parts = memory_parts(artifact)
+        return cls(
+            table_bytes=parts[TABLE],
+            file_bytes=sum(parts.values()) - parts[INDEX],
+            memory_bytes=sum(parts.values()),
+            parameters=artifact.manifest.parameters,
+        )
+
+
+class Benchmark(Record):
+    """All that `bench` measures."""
+
+    runtime: Literal["fused", "onnx"]
+    threads: int
+    rows: int
+    """How many the batches were cut from."""
+    real_rows: bool
+    size: Size
+    footprint: Footprint | None
+    """None for a model that has not been saved."""
+    timings: tuple[Timing, ...]
+
+
+def bench(
+    model: Artifact | Path,
+    log: Log | None = None,
+    *,
+    batch_sizes: Sequence[int] = BATCH_SIZES,
+    runtime: Runtime = "auto",
+    threads: int = 1,
+    seconds: float = 1.0,
+    calls: int | None = None,
+) -> Benchmark:
+    """Time a model at each batch size, from raw values and from encoded ids.
+
+    Args:
+        model: A model, or its folder. Only a folder is also measured in a fresh process.
+        log: Rows to time it on. Without them, values are made up.
+        batch_sizes: Rows in a call.
+        runtime: The back end.
+        threads: The most that a call may use.
+        seconds: How long to time each case.
+        calls: How many calls to time instead.
+    """
+    artifact = Artifact.read(model) if isinstance(model, Path) else model
+    scorer, largest = Model(artifact, threads=threads, runtime=runtime), max(batch_sizes)
+    most = max(ROWS, 2 * largest)
+    rows = logged_rows(scorer, log, most) if log else made_up_rows(scorer, most)
+    timings = [time_raw(scorer, rows.raw, n, seconds=seconds, calls=calls) for n in batch_sizes]
+    timings += [
+        time_encoded(scorer, rows.encoded, n, seconds=seconds, calls=calls) for n in batch_sizes
+    ]
+    return Benchmark(
+        runtime="fused" if isinstance(scorer.backend, FusedBackend) else "onnx",
+        threads=scorer.threads,
+        rows=len(rows.raw),
+        real_rows=log is not None,
+        size=Size.of(artifact),
+        footprint=footprint(model, runtime, threads, largest) if isinstance(model, Path) else None,
+        timings=tuple(timings),
+    )

@@ -1,0 +1,116 @@
+"""The latency of single calls, from raw values and from encoded ids."""
+
+import time
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from freshctr.config import Record
+from freshctr.features.encoded import Encoded
+from freshctr.kernels.threads import in_parts
+from freshctr.scoring.model import Model
+
+Source = Literal["raw", "encoded"]
+
+_WARM_UP_SHARE = 0.1
+_LEAST_WARM_UP, _LEAST_CALLS, _MOST_CALLS = 3, 20, 2000
+_MOST_BATCHES = 512
+_ROWS_FOR_A_THREAD = 512
+
+
+class Timing(Record):
+    """How long one call takes. Times are in seconds."""
+
+    source: Source
+    batch_size: int
+    p50: float
+    p95: float
+    p99: float
+    rows_per_second: float
+    """All the rows timed, over all the time that they took."""
+    samples: tuple[float, ...]
+    """Each call after the warm-up, in order."""
+
+    @classmethod
+    def of(cls, source: Source, batch_size: int, samples: Sequence[float]) -> "Timing":
+        p50, p95, p99 = np.percentile(samples, [50, 95, 99]).tolist()
+        return cls(
+            source=source,
+            batch_size=batch_size,
+            p50=p50,
+            p95=p95,
+            p99=p99,
+            rows_per_second=batch_size * len(samples) / sum(samples),
+            samples=tuple(samples),
+        )
+
+
+def time_raw(
+    model: Model, rows: pa.Table, batch_size: int, *, seconds: float = 1.0, calls: int | None = None
+) -> Timing:
+    """Time `Model.predict`: on a dict for one row, and on an Arrow batch for more."""
+    batches = raw_batches(rows, batch_size)
+    given = [batch.to_pylist()[0] for batch in batches] if batch_size == 1 else batches
+    return Timing.of("raw", batch_size, time_calls(model.predict, given, seconds, calls))
+
+
+def time_encoded(
+    model: Model, rows: Encoded, batch_size: int, *, seconds: float = 1.0, calls: int | None = None
+) -> Timing:
+    """Time the lookup and the network alone, on rows from `model.encoder.encode`."""
+    parts = min(model.threads, batch_size // _ROWS_FOR_A_THREAD)
+    backend, out = model.backend, np.empty(batch_size, np.float32)
+
+    def score(batch: Encoded) -> None:
+        backend.score(batch, out)
+
+    def score_in_parts(batch: Encoded) -> None:
+        def score_part(start: int, stop: int) -> None:
+            backend.score(Encoded(*(array[start:stop] for array in batch)), out[start:stop])
+
+        in_parts(score_part, batch_size, parts)
+
+    batches = [
+        Encoded(rows.slots[chosen], rows.numbers[chosen])
+        for chosen in _rotation(len(rows.slots), batch_size)
+    ]
+    samples = time_calls(score_in_parts if parts > 1 else score, batches, seconds, calls)
+    return Timing.of("encoded", batch_size, samples)
+
+
+def raw_batches(rows: pa.Table, batch_size: int) -> list[pa.RecordBatch]:
+    """Batches to take in turn, each in buffers of its own."""
+    (whole,) = rows.combine_chunks().to_batches()
+    return [whole.take(chosen) for chosen in _rotation(len(rows), batch_size)]
+
+
+def time_calls(
+    call: Callable[[Any], object], batches: Sequence[Any], seconds: float, calls: int | None
+) -> list[float]:
+    """The time of each call after a warm-up: `calls` of them, or as many as fill `seconds`."""
+    upcoming = cycle(batches)
+
+    def timed(least: int, most: int, span: float) -> list[float]:
+        samples: list[float] = []
+        end = time.perf_counter() + span
+        for batch in islice(upcoming, most):
+            start = time.perf_counter_ns()
+            call(batch)
+            samples.append((time.perf_counter_ns() - start) / 1e9)
+            if len(samples) >= least and time.perf_counter() > end:
+                break
+        return samples
+
+    call(next(upcoming))  # It may compile, which would use up the warm-up.
+    least, most = calls or _LEAST_CALLS, calls or _MOST_CALLS
+    timed(_LEAST_WARM_UP, max(int(_WARM_UP_SHARE * most), _LEAST_WARM_UP), _WARM_UP_SHARE * seconds)
+    return timed(least, most, seconds)
+
+
+def _rotation(size: int, batch_size: int) -> np.ndarray:
+    """The rows of each batch. Too few rows for one batch are repeated."""
+    batches = min(max(size // batch_size, 1), _MOST_BATCHES)
+    return np.arange(batches * batch_size).reshape(batches, batch_size) % size

@@ -1,0 +1,100 @@
+"""What frozen teachers say of some rows, worked out once for any number of students."""
+
+import mmap
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from freshctr.artifact.model import Artifact
+from freshctr.errors import InputError, TrainingError
+from freshctr.kernels.threads import in_parts, thread_count
+from freshctr.progress import task
+from freshctr.scoring.backends import open_backend
+from freshctr.training.rows import Block, Rows
+
+_ROWS_FOR_A_THREAD = 2048
+
+
+def teacher_logits(
+    teachers: Sequence[Artifact],
+    rows: Rows,
+    *,
+    cache_dir: Path | None = None,
+    threads: int | None = None,
+) -> np.ndarray:
+    """The logit of the teachers' mean probability, by `Block.number`, as `fit` takes it.
+
+    It serves `rows` and any part of them, and lies in a file that is gone once it is.
+    """
+    score, folder, done = scorer(teachers, rows, threads), cache_dir or tempfile.gettempdir(), 0
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file, task("Teaching") as advance:
+            file.truncate(4 * rows.store.size)
+            for block in rows.blocks():
+                probabilities = score(block)
+                logits = np.log(probabilities) - np.log1p(-probabilities)
+                starts = np.flatnonzero(np.diff(block.number, prepend=-2) != 1)
+                for start, run in zip(starts, np.split(logits, starts[1:]), strict=True):
+                    file.seek(4 * int(block.number[start]))
+                    file.write(run.data)
+                done += len(logits)
+                advance(done, done / len(rows))
+            file.flush()
+            return _Paged(rows.store.size, np.float32, mmap.mmap(file.fileno(), 0))
+    except OSError as error:
+        raise TrainingError(
+            f"Cannot keep the teacher's scores in {folder}: {error.strerror}. "
+            "Name a folder with room with --cache-dir."
+        ) from None
+
+
+def scorer(
+    models: Sequence[Artifact], rows: Rows, threads: int | None = None
+) -> Callable[[Block], np.ndarray]:
+    """From a block of `rows` to the mean of some models' probabilities, as they are served."""
+    readers = [(model, open_backend(model), key_lines(model, rows)) for model in models]
+
+    def score(block: Block) -> np.ndarray:
+        size = len(block.label)
+        scores = np.empty((len(readers), size), np.float32)
+
+        def score_part(start: int, stop: int) -> None:
+            for (model, backend, lines), out in zip(readers, scores, strict=True):
+                encoded = model.encoder.encode(block.keys[lines, start:stop])
+                backend.score(encoded, out[start:stop])
+
+        in_parts(score_part, size, min(thread_count(threads), size // _ROWS_FOR_A_THREAD))
+        return scores.mean(0, dtype=np.float64).astype(np.float32)
+
+    return score
+
+
+def key_lines(model: Artifact, rows: Rows) -> list[int]:
+    """The lines of the rows' keys that a model reads, in its order."""
+    own, given = model.encoder.layout, rows.layout
+    faults = [
+        f"column {column.name!r}"
+        for column in own.schema.columns
+        if column not in given.schema.columns
+    ]
+    if own.id_format != given.id_format:
+        faults.append("id_format")
+    if faults or not own.lines.keys() <= given.lines.keys():
+        raise InputError(
+            f"A teacher and its student read the log differently: they disagree on "
+            f"{faults[0] if faults else 'the time'}. Train both with the same column settings."
+        )
+    return [line for name in own.lines for line in given.lines[name]]
+
+
+class _Paged(np.ndarray):
+    """An array in a mapped file, whose pages leave the process after each read."""
+
+    def __getitem__(self, index: Any) -> Any:
+        values = np.asarray(self)[index]
+        if isinstance(self.base, mmap.mmap):
+            self.base.madvise(mmap.MADV_DONTNEED)
+        return values
