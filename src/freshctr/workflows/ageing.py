@@ -1,0 +1,86 @@
+"""The drift test: how a frozen model fares in each later period."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from freshctr.artifact.model import Artifact
+from freshctr.config import Record
+from freshctr.metrics import Quality, Scores, auc_slope
+from freshctr.metrics.bootstrap import Interval
+from freshctr.recency import period_label
+from freshctr.scoring.backends import open_backend
+from freshctr.training.learner import Learner
+from freshctr.training.rows import Block, Rows
+from freshctr.training.staging import SLICES
+from freshctr.training.validation import scored
+
+
+class Period(Quality):
+    """A model's quality in one period."""
+
+    period: int
+    """As `period_index` numbers them."""
+    label: str
+
+
+class Ageing(Record):
+    """A frozen model's quality, period by period."""
+
+    periods: tuple[Period, ...]
+    """Oldest first."""
+    auc_slope: float | None
+    """The change in AUC per period; None with under two periods that have an AUC."""
+    auc_slope_interval: Interval | None = None
+
+
+def ageing(model: Learner | Artifact, later: Rows) -> Ageing:
+    """Score each period of some rows, which must have the model's columns."""
+    recipe = model.recipe if isinstance(model, Learner) else model.manifest.recipe
+    periods = []
+    for period in later.periods():
+        scores = Scores(sampled_rate=recipe.sampled_rate)
+        for block, probabilities in _scored(model, later.between(period, period)):
+            scores.add(block.label, probabilities, block.views)
+        periods.append(period_figures(later, period, scores.summary()))
+    return trend(periods)
+
+
+def period_figures(rows: Rows, period: int, quality: Quality) -> Period:
+    """A quality, with the number and the name of the period of `rows` that it is of."""
+    return Period(period=period, label=name_period(rows, period), **dict(quality))
+
+
+def name_period(rows: Rows, period: int) -> str:
+    """A period of some rows as people write it."""
+    if rows.unit is None:
+        return f"part {period + 1} of {SLICES}"
+    return period_label(period, rows.unit, calendar=rows.schema.clock == "calendar")
+
+
+def trend(periods: Sequence[Period]) -> Ageing:
+    """The line through the periods' AUCs, in which each counts by its clicks."""
+    known = [period for period in periods if period.auc is not None]
+    numbers, clicks = [p.period for p in known], [max(p.clicks, 1) for p in known]
+    slope = auc_slope(numbers, [period.auc or 0 for period in known], clicks)
+    intervals = [period.auc_interval for period in known if period.auc_interval]
+    if slope is None or len(intervals) < len(known):
+        return Ageing(periods=tuple(periods), auc_slope=slope)
+    # The slope is a weighted sum of AUCs that share no rows, so their variances add.
+    leverage = [auc_slope(numbers, one, clicks) for one in np.eye(len(known))]
+    reach = math.hypot(*np.array(leverage) * np.ptp(intervals, axis=1) / 2)
+    return Ageing(
+        periods=tuple(periods), auc_slope=slope, auc_slope_interval=(slope - reach, slope + reach)
+    )
+
+
+def _scored(model: Learner | Artifact, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:
+    if isinstance(model, Learner):
+        yield from scored(model, rows)
+        return
+    backend = open_backend(model)
+    for block in rows.blocks():
+        probabilities = np.empty(len(block.label), np.float32)
+        backend.score(model.encoder.encode(block.keys), probabilities)
+        yield block, probabilities
