@@ -7,8 +7,12 @@ from typing import Annotated
 import typer
 
 import freshctr
+from freshctr.cli.demo import demo
 from freshctr.cli.evaluate import evaluate
+from freshctr.cli.examples import epilog
+from freshctr.cli.inspect import inspect
 from freshctr.cli.predict import predict
+from freshctr.cli.startup import start_quickly
 from freshctr.cli.train import train
 from freshctr.errors import FreshctrError
 
@@ -16,16 +20,20 @@ INTERRUPTED = 130
 
 app = typer.Typer(
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=epilog("freshctr"),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for command in (
+    demo,
+    inspect,
     train,
     predict,
     evaluate,
 ):
-    app.command()(command)
+    app.command(epilog=epilog(command.__name__))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -45,6 +53,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can mend ends in one message, without a traceback."""
+    if arguments is None:
+        start_quickly("".join(sys.argv[1:2]))
     try:
         app(arguments, prog_name="freshctr")
     except FreshctrError as error:

@@ -10,7 +10,7 @@ import typer
 
 from freshctr.errors import InputError
 
-Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders, globs or URLs.")]
+Logs = Annotated[list[str], typer.Argument(metavar="LOG", help="Files, folders, globs or URLs.")]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
 OutFolder = Annotated[Path, typer.Option("--out", metavar="MODEL", help="Where to save the model.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -51,6 +51,7 @@ WINDOW = (
 )
 BAD_ROWS = (Flag("skip_bad_rows", bool, None, "Count malformed rows and go on."),)
 SAMPLED = (Flag("sampled_rate", float, "SHARE", "The share of non-clicks that the log kept."),)
+PERIOD = (Flag("period", str, "UNIT", "The step of time: hour, day, week or month."),)
 RECIPE = (
     Flag(
         "model",
@@ -66,7 +67,7 @@ RECIPE = (
     Flag("epochs", int, "N", "Passes over the rows."),
     Flag("order", str, "ORDER", "time or shuffled."),
     Flag("recency", str, "SCHEME", "auto, none, linear, log, exp, anti or half-life:3d."),
-    Flag("period", str, "UNIT", "The step in which age is counted: hour, day, week or month."),
+    *PERIOD,
     Flag("precision", str, "NAME", "auto, fp32, int8 or int4."),
     Flag("negative_rate", float, "SHARE", "Train on this share of the non-clicks."),
     *SAMPLED,
@@ -74,12 +75,11 @@ RECIPE = (
 )
 SEARCH = (Flag("search", bool, None, "Choose the other settings.", "--search/--no-search"),)
 THREADS = (Flag("threads", int, "N", "The most cores to use. Default: all."),)
-RUN = (
-    *THREADS,
-    Flag("device", str, "NAME", "auto, cpu or cuda."),
+READING = (
     Flag("cache_dir", Path, "DIR", "Where encoded rows wait between passes."),
     Flag("config", Path, "FILE", "A YAML file of settings. Flags override it."),
 )
+RUN = (*THREADS, Flag("device", str, "NAME", "auto, cpu or cuda."), *READING)
 
 
 def with_settings(*groups: tuple[Flag, ...]) -> Callable[[Callable[..., None]], Any]:

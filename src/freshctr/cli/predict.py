@@ -19,7 +19,10 @@ def predict(
     *,
     config: Any,
 ) -> None:
-    """Write a probability for each row of a log, in order. LOG may be - for standard input."""
+    """Write a click probability for each row of a log, in order.
+
+    The rows need the model's columns, but no label. LOG may be - for standard input.
+    """
     from freshctr.assess.predict import predict_file
     from freshctr.cli.output import narrated
     from freshctr.logs import open_log

@@ -12,9 +12,15 @@ from freshctr.cli.options import AsJson, Logs, OutFolder, Report, with_settings
 def train(
     logs: Logs, out: OutFolder, as_json: AsJson = False, report: Report = None, *, config: Any
 ) -> None:
-    """Train a model on a click log."""
+    """Train a model on a click log.
+
+    Each column's role is inferred and printed, and one that gives the label away or is unique in
+    every row is left out. Settings that are not given are chosen on the newest rows. A model that
+    is already at --out is replaced only by a finished one.
+    """
     from freshctr.artifact.folder import check_writable
     from freshctr.cli.output import narrated, show
+    from freshctr.reports import save_report
 
     check_writable(out)
     with narrated(report):
@@ -23,5 +29,6 @@ def train(
 
         trained = run_training(logs, config)
         trained.artifact.write(out)
-    summary = training_summary(trained, out)
-    show(summary, training_document(trained, out), as_json, report)
+    if report:
+        save_report(training_document(trained, out), report)
+    show(training_summary(trained, out), training_document(trained, out, compact=True), as_json)

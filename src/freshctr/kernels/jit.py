@@ -4,8 +4,30 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core import event
+
+from freshctr.progress import notes
 
 Kernel = Callable[..., Any]
+_COMPILING = "Compiling kernels for this CPU. Later runs reuse them, and start sooner."
+
+
+class _FirstCompilation(event.Listener):
+    """Explains the wait, once. Numba sends the event only when its cache lacks a kernel."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        is_ours = str(started.data["dispatcher"].py_func.__module__).startswith("freshctr.")
+        if is_ours and not self.has_spoken:
+            self.has_spoken = True
+            notes.getChild("kernels").info(_COMPILING)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def _compile(function: Kernel, **options: Any) -> Kernel:

@@ -87,7 +87,7 @@ def _against(change: float, other: str) -> str:
 
 
 def _overall(result: Evaluation, compact: bool) -> Iterator[Block]:
-    rate = format(result.click_rate, _rate_format(result.click_rate))
+    rate = format(result.click_rate, rate_format(result.click_rate))
     rows = KeyFigure("Rows", result.rows, ",", f"{result.clicks:,} clicks, {rate}")
     if result.baseline is None or result.difference is None:
         yield KeyFigures([rows, *_key_figures(result)])
@@ -194,7 +194,7 @@ def _parts(heading: str, parts: Sequence[Slice], compact: bool, caption: str = "
         columns += [AUC, AUC_CHANGE, LOG_LOSS_CHANGE]
     else:
         highest = max((part.click_rate for part in parts), default=0)
-        columns += [Column("Click rate", _rate_format(highest)), AUC, LOG_LOSS, CALIBRATION]
+        columns += [Column("Click rate", rate_format(highest)), AUC, LOG_LOSS, CALIBRATION]
         columns += [AUC_CHANGE, LOG_LOSS_CHANGE] if paired else []
     rows = [[part.value, part.rows, *_cells(part, compact)] for part in parts]
     return Table("", columns, rows, caption=caption)
@@ -234,11 +234,11 @@ def _calibration(result: Evaluation) -> Iterator[Block]:
     )
     yield Histogram(
         "Score distribution",
-        Axis("Predicted probability", _rate_format(result.mean_prediction)),
+        Axis("Predicted probability", rate_format(result.mean_prediction)),
         {model: [(part.low, part.high, part.rows) for part in result.histogram]},
     )
     rates = [
-        Column(name, _rate_format(result.mean_prediction))
+        Column(name, rate_format(result.mean_prediction))
         for name in ("From", "To", "Mean prediction", "Click rate")
     ]
     yield Table(
@@ -269,7 +269,7 @@ def _changes(difference: Difference) -> tuple[Estimate, Estimate]:
     )
 
 
-def _rate_format(rate: float) -> str:
+def rate_format(rate: float) -> str:
     """A percentage, with more digits where clicks are rare."""
     return ".4%" if 0 < rate < 0.01 else ".2%"
 

@@ -8,6 +8,7 @@ from freshctr.logs import Log, Schema, open_log
 from freshctr.progress import notes
 from freshctr.training.rows import Rows
 from freshctr.training.staging import stage
+from freshctr.workflows.checks import check_columns, without_faulty
 
 _KINDS = {"id": "Ids", "list": "Lists", "number": "Numbers"}
 
@@ -19,13 +20,21 @@ def open_configured(data: Any, settings: LogSettings) -> Log:
 
 
 def read_new_log(data: Any, config: Config) -> Rows:
-    """The rows of a log that no model describes yet. Says which role each column was given."""
+    """The checked rows of a log that no model describes yet. Says each column's role."""
     log = open_configured(data, config)
     schema = log.infer_schema(config)
+    _require_columns(schema)
     _note_roles(schema)
-    if not schema.columns:
-        raise InputError("The log has no column to learn from, beside its label and time.")
-    return read_rows(log, schema, config, config.id_format, config.period)
+    rows = read_rows(log, schema, config, config.id_format, config.period)
+    findings = check_columns(rows, config)
+    rows = without_faulty(rows, findings)
+    _require_columns(rows.schema)
+    for found in findings:
+        if found.fault:
+            notes.warning(_left_out(found.column.name, found.fault))
+        elif found.doubt:
+            notes.warning(found.doubt)
+    return rows
 
 
 def read_rows(
@@ -42,4 +51,16 @@ def _note_roles(schema: Schema) -> None:
         if names := [column.name for column in schema.columns if column.kind == kind]:
             notes.info(f"{heading}: {', '.join(names)}.")
     for name, reason in schema.ignored.items():
-        notes.info(f"Left out: {name} ({reason}).")
+        notes.info(_left_out(name, reason))
+
+
+def _require_columns(schema: Schema) -> None:
+    if not schema.columns:
+        reasons = "".join(f" {_left_out(*item)}" for item in schema.ignored.items())
+        raise InputError(
+            f"The log has no column to learn from, beside its label and time.{reasons}"
+        )
+
+
+def _left_out(name: str, reason: str) -> str:
+    return f"Left out: {name} ({reason})."

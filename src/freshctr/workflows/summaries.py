@@ -1,5 +1,6 @@
 """What `train` reports, for programs and for people."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from freshctr.reports import (
     Estimate,
     KeyFigure,
     KeyFigures,
+    Section,
     Table,
     format_bytes,
 )
+from freshctr.reports.values import Cell
 from freshctr.workflows.train import Trained
 
 
@@ -39,8 +42,8 @@ def training_summary(trained: Trained, out: Path) -> dict[str, Any]:
     }
 
 
-def training_document(trained: Trained, out: Path) -> Document:
-    """What was tried, and what was saved."""
+def training_document(trained: Trained, out: Path, *, compact: bool = False) -> Document:
+    """What was tried, and what was saved. `compact` leaves out the columns and the settings."""
     manifest, trials = trained.artifact.manifest, trained.trials
     blocks: list[Block] = [Answer(f"Saved the model to {out}.")]
     blocks.append(KeyFigures([*_facts(manifest, out), *_quality(manifest)]))
@@ -48,7 +51,41 @@ def training_document(trained: Trained, out: Path) -> Document:
         columns = [Column("Change"), Column("Log loss", ".5f"), Column("AUC", ".4f"), Column("")]
         rows = [[t.change, t.quality.log_loss, t.quality.auc, "kept" * t.kept] for t in trials]
         blocks.append(Table("Tried on the validation period", columns, rows))
-    return Document("Training", blocks)
+    if compact:
+        return Document("Training", blocks)
+    columns_section = Section("Columns", [columns_table(manifest)])
+    return Document(
+        "Training", [*blocks, columns_section, Section("Settings", [_recipe(manifest)])]
+    )
+
+
+def training_figures(manifest: Manifest, out: Path) -> KeyFigures:
+    """The rows learned, the network and the size."""
+    return KeyFigures(_facts(manifest, out))
+
+
+def columns_table(manifest: Manifest) -> Table:
+    """What the model makes of each column, and why it leaves any out."""
+    rows: list[list[Cell]] = [
+        [
+            field.name,
+            "position" if field.name == manifest.log.position else field.kind,
+            field.owners,
+        ]
+        for field in manifest.fields
+    ]
+    in_table = {field.name for field in manifest.fields}
+    rows += [[name, "number", None] for name in manifest.numbers if name not in in_table]
+    rows += [[name, f"left out: {reason}", None] for name, reason in manifest.log.ignored.items()]
+    return Table("", [Column("Column"), Column("Role"), Column("Values with a row", ",")], rows)
+
+
+def _recipe(manifest: Manifest) -> Table:
+    """What differs from the defaults, as the lines of a `--config` file."""
+    changed = manifest.recipe.model_dump(mode="json", exclude_defaults=True)
+    rows = [[name, json.dumps(value, ensure_ascii=False)] for name, value in changed.items()]
+    caption = "The rest are at their defaults; model.json has them all."
+    return Table("", [Column("Setting"), Column("Value")], rows, caption=caption)
 
 
 def _facts(manifest: Manifest, out: Path) -> list[KeyFigure]:

@@ -1,0 +1,30 @@
+"""`freshctr demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from freshctr.cli import options
+from freshctr.cli.options import AsJson, with_settings
+
+
+@with_settings(options.THREADS)
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the files.")] = Path(
+        "freshctr-demo"
+    ),
+    as_json: AsJson = False,
+    *,
+    config: Any,
+) -> None:
+    """Run the main job on a synthetic log, and write a report."""
+    from freshctr.cli.output import narrated, show
+    from freshctr.reports import save_report
+    from freshctr.workflows.demo import REPORT, run_demo
+    from freshctr.workflows.demo_report import demo_document, demo_summary
+
+    with narrated():
+        result = run_demo(out, config.threads)
+    save_report(demo_document(result), out / REPORT)
+    show(demo_summary(result), demo_document(result, compact=True), as_json)

@@ -1,0 +1,22 @@
+"""The examples that end each command's help."""
+
+EXAMPLES = {
+    "freshctr": ["demo", "train clicks.csv.gz --label click --time shown_at --out model"],
+    "inspect": ["inspect clicks.csv.gz --label click --time shown_at"],
+    "train": [
+        "train clicks.csv.gz --label click --time shown_at --out model",
+        "train logs/ --last 14d --no-search --out model --report model.html",
+        "train day_0 day_1 --format criteo --model dcnv2 --out model",
+    ],
+    "predict": [
+        "predict model today.csv --keep ad_id --out scores.parquet",
+        "predict model - --out - < today.csv",
+    ],
+    "evaluate": ["evaluate model today.csv --by device", "evaluate new today.csv --against live"],
+}
+
+
+def epilog(command: str) -> str | None:
+    """A paragraph that is not rewrapped, which a line with only a backspace asks for."""
+    lines = [f"  freshctr {example}" for example in EXAMPLES.get(command, ())]
+    return "\n".join(["\b", "Examples:", *lines]) if lines else None

@@ -1,0 +1,24 @@
+"""`freshctr inspect`."""
+
+from typing import Any
+
+from freshctr.cli import options
+from freshctr.cli.options import AsJson, Logs, Report, with_settings
+
+
+@with_settings(options.COLUMNS, options.WINDOW, options.BAD_ROWS, options.PERIOD, options.READING)
+def inspect(logs: Logs, as_json: AsJson = False, report: Report = None, *, config: Any) -> None:
+    """Show a log's columns, periods, click rate and problems.
+
+    The log is read as `train` would read it, with the same flags and the same checks.
+    """
+    from freshctr.cli.output import narrated, show
+    from freshctr.reports import save_report
+    from freshctr.workflows.inspection import inspect_log
+    from freshctr.workflows.inspection_report import inspection_document
+
+    with narrated(report):
+        result = inspect_log(logs, config)
+    if report:
+        save_report(inspection_document(result), report)
+    show(result.model_dump(mode="json"), inspection_document(result, compact=True), as_json)

@@ -1,0 +1,131 @@
+"""The checks on a log's columns before training. They read a bounded sample of its keys."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from freshctr.config import LogSettings
+from freshctr.features.counts import Counts
+from freshctr.features.keys import MISSING
+from freshctr.features.numbers import present_values
+from freshctr.logs import Column
+from freshctr.logs.names import find_name
+from freshctr.training.rows import Block, Rows
+from freshctr.workflows.leaks import Filling, Labels
+
+GIVES_AWAY, SUSPECT = 0.85, 0.5
+"""The shares of the log loss that one column explains when it is left out, and when it is named."""
+_MOST_ROWS, _MOST_KEYS = 2**19, 2**24
+_ROWS_TO_JUDGE_UNIQUE = 1000
+_SLACK = 0.01
+"""The share of a unique column's rows that may be repeated or empty, as retries leave them."""
+_FLOAT32_EXACT = 2**24
+
+
+class Finding(NamedTuple):
+    """What the checks make of one column."""
+
+    column: Column
+    keys: np.ndarray
+    """In the sample; of a list, its first item's."""
+    explains: float | None
+    """The share of the log loss that it saves alone, if there are rows enough to tell."""
+    fault: str | None = None
+    """Why it is left out."""
+    doubt: str | None = None
+    """Why it deserves a look, although it is kept."""
+
+
+def check_columns(rows: Rows, settings: LogSettings) -> list[Finding]:
+    """A finding for each column. One that the user has vouched for has no fault."""
+    return list(_findings(rows, _sample(rows), settings))
+
+
+def without_faulty(rows: Rows, findings: list[Finding]) -> Rows:
+    """The same rows, with a schema that leaves out each column at fault and says why."""
+    schema = rows.schema
+    faults = {found.column.name: found.fault for found in findings if found.fault}
+    if not faults:
+        return rows
+    kept = tuple(column for column in schema.columns if column.name not in faults)
+    return rows.reading(schema.replace(columns=kept, ignored=schema.ignored | faults))
+
+
+def _sample(rows: Rows) -> Block:
+    """Whole runs drawn from all over the log, oldest first."""
+    order = np.random.default_rng(0).permutation(len(rows.runs))
+    wanted = min(_MOST_ROWS, _MOST_KEYS // max(rows.layout.size, 1))
+    drawn = order[: np.searchsorted(np.cumsum(rows.sizes[order]), wanted) + 1]
+    block = Block.join(list(rows.of(rows.runs[np.sort(drawn)]).blocks()))
+    if not rows.schema.impressions:
+        return block
+    is_copy = (np.diff(block.keys) == 0).all(0) & (np.diff(block.label) == 0)
+    return block.take(np.flatnonzero(np.append(True, ~is_copy)))
+
+
+def _findings(rows: Rows, sample: Block, settings: LogSettings) -> Iterator[Finding]:
+    schema, labels = rows.schema, Labels(sample.label > 0)
+    names = [column.name for column in schema.columns]
+    vouched = {schema.position, *(find_name(name, names) for name in settings.use)}
+    declared = {find_name(name, names) for name in (*settings.ids, *settings.numbers)}
+    for column in schema.columns:
+        name, is_number = column.name, column.kind == "number"
+        keys = sample.keys[rows.layout.lines[name][0]]
+        explains = filling = fault = doubt = None
+        # Whether an aggregated row has a click follows its size, which an honest id may tell.
+        if labels.are_enough and (is_number or not schema.impressions):
+            filling = labels.filled_after_clicks(keys)
+        if labels.are_enough and not schema.impressions:
+            explains = labels.explained_by(keys, is_number)
+        if filling:
+            fault = f"gives the label away: {_describe(filling, is_number)}"
+        elif explains and explains >= GIVES_AWAY:
+            fault = f"gives the label away: alone it explains {explains:.0%} of the log loss"
+        elif name not in declared and _is_unique(column, keys, len(rows)):
+            fault = "unique in every row"
+        elif explains and explains >= SUSPECT:
+            doubt = (
+                f"{name} alone explains {explains:.0%} of the log loss. If it is not known when "
+                f"a row is shown, leave it out with --ignore {name}."
+            )
+        if name in vouched:
+            fault = doubt = None
+        yield Finding(column, keys, explains, fault and f"{fault}; --use {name} keeps it", doubt)
+
+
+def _describe(filling: Filling, is_number: bool) -> str:
+    if filling.blank == MISSING:
+        rows = "in which it is filled"
+    elif is_number:
+        rows = f"in which it is not {filling.blank.view(np.float32):g}"
+    else:
+        rows = "without its usual value"
+    return f"{filling.clicks / filling.rows:.0%} of the rows {rows} are clicks"
+
+
+def _is_unique(column: Column, keys: np.ndarray, log_rows: int) -> bool:
+    """Whether a column numbers or names its rows. Fractions are unique by nature, and are kept."""
+    size = len(keys)
+    if column.kind == "list" or size < _ROWS_TO_JUDGE_UNIQUE:
+        return False
+    if np.count_nonzero(keys == MISSING) > _SLACK * size:
+        return False
+    if column.kind == "number":
+        return _is_counter(present_values(keys))
+    counts = Counts.of(keys, 0)
+    repeats = counts.rows.sum() - len(counts.keys)
+    collisions = size**2 / 2**33
+    # Both rows of a repeat must be drawn, so a sample shows far fewer than its share of them.
+    return repeats <= collisions + 5 * np.sqrt(collisions) + _SLACK * size**2 / log_rows
+
+
+def _is_counter(values: np.ndarray) -> bool:
+    """Whether whole numbers lie so close that chance would repeat many, and hardly any repeat."""
+    values = np.sort(values[np.abs(values) < _FLOAT32_EXACT])
+    size = len(values)
+    if size < _ROWS_TO_JUDGE_UNIQUE or (values != np.floor(values)).any():
+        return False
+    repeats = np.count_nonzero(np.diff(values) == 0)
+    by_chance = size**2 / (4 * float(values[3 * size // 4] - values[size // 4] + 1))
+    return bool(repeats <= _SLACK * size and by_chance >= 10 * (repeats + 5))

@@ -1,0 +1,64 @@
+"""What `demo` reports, for programs and for people."""
+
+import shlex
+from typing import Any
+
+from freshctr.reports import Answer, Block, Column, Document, Note, Section, Table
+from freshctr.reports.evaluation import AUC, CALIBRATION, LOG_LOSS, evaluation_document
+from freshctr.reports.values import Cell
+from freshctr.workflows.demo import MODEL, NEXT_DAY, PAST, REPORT, SCORES, SYNTHETIC, Demo
+from freshctr.workflows.summaries import columns_table, training_figures
+
+_NEXT = {
+    "See what is in a log": "inspect {past}",
+    "Train, choosing the settings": "train {past} --label click --time time --out {other}",
+    "Compare the two models": "evaluate {other} {next_day} --against {model}",
+    "Learn a new day": "update {model} {next_day} --out {other}",
+    "Fit a memory budget": "shrink {model} {past} --max-memory 30kB --out {other}",
+    "Answer requests": "serve {model}",
+}
+_FILES = {"past": PAST, "next_day": NEXT_DAY, "model": MODEL, "scores": SCORES, "report": REPORT}
+
+
+def demo_summary(demo: Demo) -> dict[str, Any]:
+    """The result as JSON. The figures are of the day after the training rows."""
+    return {
+        "synthetic": True,
+        **{key: str(demo.folder / name) for key, name in _FILES.items()},
+        **demo.evaluation.model_dump(include={"auc", "log_loss", "calibration"}),
+        "best_possible": demo.best_possible.model_dump(include={"auc", "log_loss"}),
+        "next": list(_next_commands(demo).values()),
+    }
+
+
+def demo_document(demo: Demo, *, compact: bool = False) -> Document:
+    """The model, its next day, and what to type next. `compact` keeps what fits a terminal."""
+    manifest, folder = demo.trained.artifact.manifest, demo.folder
+    rows: list[list[Cell]] = [
+        [name, quality.auc, quality.log_loss, quality.calibration]
+        for name, quality in [("This model", demo.evaluation), ("The truth", demo.best_possible)]
+    ]
+    caption = (
+        "The clicks were drawn from the true probabilities, so no model can expect to beat them."
+    )
+    content: list[Block | Section] = [
+        Answer(f"Trained a model, and scored a day that it had not seen, in {folder}."),
+        Note(SYNTHETIC),
+        training_figures(manifest, folder / MODEL),
+        Table("The next day", [Column(""), AUC, LOG_LOSS, CALIBRATION], rows, caption=caption),
+    ]
+    commands = _next_commands(demo)
+    if compact:
+        lines = [f"  {command}  # {purpose.lower()}" for purpose, command in commands.items()]
+        content += [Answer("What to type next", lines), Answer(f"Report: {folder / REPORT}")]
+        return Document("Demo", content)
+    content.append(Section("Columns", [columns_table(manifest)]))
+    content += [p for p in evaluation_document(demo.evaluation).content if isinstance(p, Section)]
+    table = Table("", [Column("To"), Column("Type")], [*commands.items()])
+    return Document("freshctr demo", [*content, Section("What to type next", [table])])
+
+
+def _next_commands(demo: Demo) -> dict[str, str]:
+    names = _FILES | {"other": "model-2"}
+    paths = {key: shlex.quote(str(demo.folder / name)) for key, name in names.items()}
+    return {purpose: f"freshctr {command.format(**paths)}" for purpose, command in _NEXT.items()}
