@@ -57,7 +57,7 @@ def _sample(rows: Rows) -> Block:
     order = np.random.default_rng(0).permutation(len(rows.runs))
     wanted = min(_MOST_ROWS, _MOST_KEYS // max(rows.layout.size, 1))
     drawn = order[: np.searchsorted(np.cumsum(rows.sizes[order]), wanted) + 1]
-    block = Block.join(list(rows.of(rows.runs[np.sort(drawn)]).blocks()))
+    block = next(rows.of(rows.runs[np.sort(drawn)]).blocks(len(rows)))
     if not rows.schema.impressions:
         return block
     is_copy = (np.diff(block.keys) == 0).all(0) & (np.diff(block.label) == 0)
@@ -109,6 +109,8 @@ def _is_unique(column: Column, keys: np.ndarray, log_rows: int) -> bool:
     size = len(keys)
     if column.kind == "list" or size < _ROWS_TO_JUDGE_UNIQUE:
         return False
+    if len(np.unique(keys[:_ROWS_TO_JUDGE_UNIQUE])) < 0.9 * _ROWS_TO_JUDGE_UNIQUE:
+        return False  # As for most columns, which are then spared a sort.
     if np.count_nonzero(keys == MISSING) > _SLACK * size:
         return False
     if column.kind == "number":

@@ -8,8 +8,9 @@ from freshctr.features.keys import MISSING
 from freshctr.features.numbers import present_values
 from freshctr.metrics.formulas import cross_entropy, losses, mean_kl
 
-LEAST_ROWS = 20
-"""Of clicks, of non-clicks and of filled cells, below which nothing is concluded."""
+_LEAST_ROWS = 20
+"""Of clicks and of non-clicks, below which nothing is concluded."""
+_LEAST_FILLED = 10
 _LEAST_CLICKED_SHARE = 0.97
 _LEAST_LIKELIHOOD_RATIO = 100
 _LEAST_EVIDENCE = 20
@@ -37,22 +38,23 @@ class Labels:
         self._clicked = clicked
         classes = np.flatnonzero(~clicked), np.flatnonzero(clicked)
         self._totals = [len(rows) for rows in classes]
-        self.are_enough = min(self._totals) >= LEAST_ROWS
+        self.are_enough = min(self._totals) >= _LEAST_ROWS
         self._drawn = [rows[:: len(rows) // _ROWS_OF_A_CLASS + 1] for rows in classes]
         """Non-clicks and clicks, thinned apart so that rare clicks are all kept."""
 
     def filled_after_clicks(self, keys: np.ndarray) -> Filling | None:
-        """The filling, if non-clicks are all but always blank and a filled row is a click."""
-        usual = np.sort(keys[self._drawn[0]])
-        blank = usual[len(usual) // 2]
-        filled = keys != blank
-        rows, clicks = int(filled.sum()), int((filled & self._clicked).sum())
-        if clicks < max(LEAST_ROWS, _LEAST_CLICKED_SHARE * rows):
+        """The filling, if non-clicks are all but always blank and a filled row is a click.
+
+        Empty cells are then set aside, as a column may have been added part of the way through.
+        """
+        usual = keys[self._drawn[0]]
+        if (blank := _all_but_always(usual)) is not None and (
+            filling := _filling(keys, self._clicked, blank)
+        ):
+            return filling
+        if (blank := _all_but_always(usual[usual != MISSING])) is None:
             return None
-        others, all_clicks = self._totals
-        is_lopsided = clicks / all_clicks >= _LEAST_LIKELIHOOD_RATIO * (rows - clicks) / others
-        evidence = rows * mean_kl(clicks / rows, all_clicks / len(keys))
-        return Filling(blank, rows, clicks) if is_lopsided and evidence > _LEAST_EVIDENCE else None
+        return _filling(keys[keys != MISSING], self._clicked[keys != MISSING], blank)
 
     def explained_by(self, keys: np.ndarray, is_number: bool) -> float:
         """The share of a constant's log loss that the click rate of each value saves.
@@ -73,6 +75,24 @@ class Labels:
             of_click, of_other = losses((clicks + prior * base) / (rows + prior))
             least = min(least, (clicks * of_click[::-1] + others * of_other[::-1]).sum())
         return float(1 - least / constant)
+
+
+def _all_but_always(keys: np.ndarray) -> np.uint32 | None:
+    if len(keys) < _LEAST_ROWS:
+        return None
+    middle = np.sort(keys)[len(keys) // 2]
+    return middle if np.mean(keys != middle) < 2 / _LEAST_LIKELIHOOD_RATIO else None
+
+
+def _filling(keys: np.ndarray, clicked: np.ndarray, blank: np.uint32) -> Filling | None:
+    filled = keys != blank
+    rows, clicks = int(np.count_nonzero(filled)), int(np.count_nonzero(filled & clicked))
+    if clicks < max(_LEAST_FILLED, _LEAST_CLICKED_SHARE * rows):
+        return None
+    base = float(clicked.mean())
+    is_lopsided = clicks / base >= _LEAST_LIKELIHOOD_RATIO * (rows - clicks) / (1 - base)
+    is_beyond_chance = rows * mean_kl(clicks / rows, base) > _LEAST_EVIDENCE
+    return Filling(blank, rows, clicks) if is_lopsided and is_beyond_chance else None
 
 
 def _groups(classes: list[np.ndarray], is_number: bool) -> list[np.ndarray]:
