@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
@@ -17,14 +16,14 @@ class Adam:
         self._weights, self._recipe = [weight.detach() for weight in weights], recipe
         self._means = [weight.new_zeros(weight.shape) for weight in self._weights]
         self._squares = [weight.new_zeros(weight.shape) for weight in self._weights]
-        self._steps = torch.zeros(len(weights))
+        self._steps = torch.zeros(len(weights), device=weights[0].device if weights else None)
         self._step_views = list(self._steps)
 
-    def state(self) -> dict[str, np.ndarray]:
-        """Live arrays, to save or to overwrite."""
+    def tensors(self) -> dict[str, Tensor]:
+        """Live, to save or to overwrite."""
         moments = {"mean": self._means, "square": self._squares}
-        return {"adam.steps": self._steps.numpy()} | {
-            f"adam.{name}.{index}": tensor.numpy()
+        return {"adam.steps": self._steps} | {
+            f"adam.{name}.{index}": tensor
             for name, tensors in moments.items()
             for index, tensor in enumerate(tensors)
         }
@@ -33,10 +32,10 @@ class Adam:
         """Move every weight, at `pace` times the learning rate."""
         self._step(self._weights, gradients, self._means, self._squares, pace)
 
-    def step_rows(
-        self, rows: Tensor, gradients: Sequence[Tensor], pace: float, penalty: float, lazy: bool
-    ) -> None:
-        """A step in which only `rows` have gradients. If `lazy`, no other row moves or ages."""
+    def step_rows(self, rows: Tensor, gradients: Sequence[Tensor], pace: float) -> None:
+        """A step in which only `rows` have gradients. If lazy, no other row moves or ages."""
+        lazy = self._recipe.optimiser == "lazy-adam"
+        penalty = self._recipe.table_penalty * self._recipe.batch_size
         groups = self._weights, self._means, self._squares
         if lazy:
             weights, means, squares = taken = [[each[rows] for each in group] for group in groups]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,11 +16,11 @@ from freshctr.features.encoder import Encoder
 from freshctr.networks import NETWORKS, Inputs, build_network
 from freshctr.training.adam import Adam
 from freshctr.training.batches import Batch
+from freshctr.training.group import Group
 from freshctr.training.losses import LOSSES, Loss, distillation
 from freshctr.training.machine import has_fast_bf16
 from freshctr.training.table import LearningTable
 
-_SCORED_ROWS = 2048
 _LEAST_BF16_BATCH = 512
 
 
@@ -34,6 +35,11 @@ class OwnParts:
 class Learner:
     """logit = network(embeddings, numbers) + the rows' linear weights + `offset`."""
 
+    lag = 0
+    """How many more steps to start before reading a step's logits, so as not to wait for them."""
+    _device = torch.device("cpu")
+    _scored_rows = 2048
+
     def __init__(
         self, encoder: Encoder, recipe: Recipe, offset: float, own: OwnParts | None = None
     ) -> None:
@@ -41,13 +47,14 @@ class Learner:
         self.own = own = own or OwnParts()
         dim = recipe.dim if own.network or NETWORKS[recipe.model].embeds else 0
         self.inputs = inputs = Inputs(encoder.embedded, dim, len(encoder.scaling))
-        self.network = own.network(inputs) if own.network else build_network(recipe, inputs)
+        self._adopt(own.network(inputs) if own.network else build_network(recipe, inputs))
         self.table = LearningTable(encoder, dim, getattr(self.network, "wide", False), recipe)
+        self._table: Any = self.table
+        self.group = Group()
+        """The processes that share each batch, and each call of `logits`. See `device.placed`."""
         self.shift = -math.log(recipe.negative_rate * recipe.sampled_rate)
         """What dropping non-clicks adds to the log odds. Only the loss sees it."""
         self._loss = own.loss or LOSSES[recipe.loss]
-        self._weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        self._adam = Adam(self._weights, recipe)
         self._bf16 = has_fast_bf16() and dim > 0 and recipe.batch_size >= _LEAST_BF16_BATCH
 
     @property
@@ -57,52 +64,77 @@ class Learner:
     def step(
         self, batch: Batch, pace: float = 1.0, teacher_logits: np.ndarray | None = None
     ) -> np.ndarray:
-        """Learn a batch at `pace` times the recipe's rates. Returns its logits from before."""
-        embeddings, linear = self.table.gather(
-            batch.slots, torch.bfloat16 if self._bf16 else torch.float32
+        """Learn a batch at `pace` times the recipe's rates. Returns its logits from before.
+
+        In a group, `batch` is this process's part of the batch, and may be empty.
+        """
+        slots, group = self._send(batch.slots), self.group
+        embeddings, linear = self._table.gather(
+            slots, torch.bfloat16 if self._bf16 else torch.float32
         )
-        with torch.autocast("cpu", torch.bfloat16, self._bf16):
-            logits = self._logits(embeddings.requires_grad_(), batch.numbers, linear)
-        loss = self._row_losses(logits + self.shift, batch.label, teacher_logits)
-        of_logits, of_embeddings, *of_weights = torch.autograd.grad(
-            loss,
-            [logits, embeddings, *self._weights],
-            torch.from_numpy(batch.weight),
-            materialize_grads=True,
-        )
-        self.table.apply(self.table.sum_gradients(batch.slots, of_embeddings, of_logits), pace)
-        self._adam.step(of_weights, pace)
-        return logits.detach().numpy()
+        if len(batch.label):
+            with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
+                logits = self._logits(embeddings.requires_grad_(), batch.numbers, linear)
+            of_logits, of_embeddings, *of_weights = torch.autograd.grad(
+                self._row_losses(logits + self.shift, batch.label, teacher_logits),
+                [logits, embeddings, *self._weights],
+                self._send(batch.weight),
+                materialize_grads=True,
+            )
+        else:
+            logits, of_logits, of_embeddings = linear, linear, embeddings
+            of_weights = [torch.zeros_like(weight) for weight in self._weights]
+        self._table.apply(self._table.sum_gradients(slots, of_embeddings, of_logits, group), pace)
+        self._adam.step(group.add_up(of_weights), pace)
+        group.follow(self._statistics)
+        return self._fetch(logits.detach())
 
     @torch.no_grad()
     def logits(self, encoded: Encoded) -> np.ndarray:
-        """In float32, and without dropout."""
+        """In float32, and without dropout. Each process of a group works out a part."""
         self.network.eval()
-        out = np.empty(len(encoded.slots), np.float32)
-        for start in range(0, len(out), _SCORED_ROWS):
-            rows = slice(start, start + _SCORED_ROWS)
-            embeddings, linear = self.table.gather(encoded.slots[rows], torch.float32)
-            out[rows] = self._logits(embeddings, encoded.numbers[rows], linear).numpy()
+        share = self.group.share(len(encoded.slots))
+        slots, numbers = (array[share * self.group.rank :][:share] for array in encoded)
+        out = np.empty(len(slots), np.float32)
+        for start in range(0, len(out), self._scored_rows):
+            rows = slice(start, start + self._scored_rows)
+            embeddings, linear = self._table.gather(self._send(slots[rows]), torch.float32)
+            out[rows] = self._fetch(self._logits(embeddings, numbers[rows], linear))
         self.network.train()
-        return out
+        return self.group.trade([out] * self.group.size)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Every weight, and the optimisers' state, live."""
+        parts = {
+            "table": self._table.tensors(),
+            "network": self.network.state_dict(),
+            "adam": self._adam.tensors(),
+        }
+        return {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
 
     def state(self) -> dict[str, np.ndarray]:
-        """Live arrays of every weight, and of the optimisers."""
-        network = {name: value.numpy() for name, value in self.network.state_dict().items()}
-        groups = {"table": self.table.state(), "network": network, "adam": self._adam.state()}
-        return {
-            f"{group}/{name}": array
-            for group, arrays in groups.items()
-            for name, array in arrays.items()
-        }
+        """The same, as live arrays."""
+        return {name: tensor.numpy() for name, tensor in self.tensors().items()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take the values of a `state` that was copied or saved."""
         for name, array in self.state().items():
             array[...] = state[name].reshape(array.shape)
 
+    def _adopt(self, network: nn.Module) -> None:
+        self.network = network
+        self._weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self._statistics = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
+        self._adam = Adam(self._weights, self.recipe)
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array)
+
+    def _fetch(self, logits: Tensor) -> np.ndarray:
+        return logits.numpy()
+
     def _logits(self, embeddings: Tensor, numbers: np.ndarray, linear: Tensor) -> Tensor:
-        logits = self.network(embeddings, torch.from_numpy(numbers))
+        logits = self.network(embeddings, self._send(numbers))
         if logits.shape != linear.shape:
             raise InputError(
                 f"The network must return a logit for each row, of shape {list(linear.shape)}, "
@@ -113,11 +145,11 @@ class Learner:
     def _row_losses(
         self, logits: Tensor, label: np.ndarray, teacher_logits: np.ndarray | None
     ) -> Tensor:
-        losses = self._loss(logits, torch.from_numpy(label))
+        losses = self._loss(logits, self._send(label))
         if losses.shape != logits.shape:
             raise InputError("The loss must return one value for each row, and not their mean.")
         if teacher_logits is None:
             return losses
-        target = torch.from_numpy(teacher_logits) + self.shift
+        target = self._send(teacher_logits) + self.shift
         taught = distillation(logits, target, self.recipe.temperature)
         return torch.lerp(losses, taught, self.recipe.teacher_weight)

@@ -9,7 +9,31 @@ from functools import cache
 import numba
 import torch
 
+from freshctr.errors import InputError
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(wanted: str, place: int = 0, neighbours: int = 1) -> str:
+    """The device that `auto` or `cuda` means for one of a machine's `neighbours` processes."""
+    if wanted not in ("auto", "cuda"):
+        return wanted
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if count >= neighbours:
+        return f"cuda:{place if neighbours > 1 else torch.cuda.current_device()}"
+    if count:
+        raise InputError(
+            f"{neighbours} processes need a GPU each, and this machine has {count}. "
+            "Lower --nproc-per-node, or pass --device cpu."
+        )
+    if wanted == "auto":
+        return "cpu"
+    reason = (
+        "torch finds none. Check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES"
+        if torch.backends.cuda.is_built()
+        else f"torch {torch.__version__} was built without CUDA. Install a build that has it"
+    )
+    raise InputError(f"--device cuda needs a GPU, but {reason}, or pass --device cpu.")
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from freshctr.config import PeriodUnit
 from freshctr.features.keys import KeyLayout
 from freshctr.logs import Schema
+from freshctr.training.group import Group
 
 OUTCOMES = ("label", "weight", "views", "second")
 """The lines that follow a row's keys in a store: three of float32, and its time less its tick."""
@@ -18,13 +19,16 @@ _MOST_KEYS = 2**26
 
 
 class Store(Protocol):
-    """Where runs of rows are kept."""
+    """Where runs of rows are kept. In a group, row n is with the process of rank n mod size."""
 
     layout: KeyLayout
     size: int
+    group: Group
+    in_sequence: bool
+    """Whether runs are quick to read only in about the order in which they were stored."""
 
     def read(self, first: int, size: int) -> np.ndarray:
-        """A whole run: uint32 [keys and `OUTCOMES`, size]."""
+        """This process's rows of a run: uint32 [keys and `OUTCOMES`, rows]."""
 
 
 class Block(NamedTuple):
@@ -51,7 +55,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A view of a store. `rows[a:b]` counts from the oldest row, and copies nothing."""
+    """A view of a store. `rows[a:b]` counts from the oldest row, and copies nothing.
+
+    In a group it is the same view in every process. Only `own` and `own_sizes` differ.
+    """
 
     store: Store
     runs: np.ndarray
@@ -70,6 +77,17 @@ class Rows:
     def sizes(self) -> np.ndarray:
         """The rows in each run."""
         return self.runs["stop"] - self.runs["start"]
+
+    @property
+    def group(self) -> Group:
+        """Who holds the rows, and trains on them."""
+        return self.store.group
+
+    @property
+    def own_sizes(self) -> np.ndarray:
+        """The rows of each run that this process holds."""
+        starts, stops = self._held("start"), self._held("stop")
+        return stops - starts
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
@@ -99,22 +117,32 @@ class Rows:
         """The same rows with only the columns of `schema`."""
         return replace(self, layout=KeyLayout(schema, self.layout.id_format))
 
+    def numbers(self) -> np.ndarray:
+        """Each row's place in the store."""
+        return _ranges(self.runs["first"] + self.runs["start"], self.sizes)
+
     def blocks(self, rows: int = 2**17) -> Iterator[Block]:
         """The runs in order, joined into blocks of about `rows`."""
-        rows = min(rows, _MOST_KEYS // (self.layout.size + len(OUTCOMES)))
-        block = (np.cumsum(self.sizes) - self.sizes) // rows
-        for runs in np.split(self.runs, np.flatnonzero(np.diff(block)) + 1):
-            if len(runs):
-                yield self._read(runs)
+        for part in self.parts(rows):
+            yield part.own() if self.group.size == 1 else part._from_all()
 
-    def _read(self, runs: np.ndarray) -> Block:
-        sizes = runs["stop"] - runs["start"]
-        spans = runs[["first", "size", "start", "stop"]].tolist()
+    def parts(self, rows: int, *, each: bool = False) -> Iterator[Self]:
+        """Views of whole runs, with about `rows` in all or for `each` process."""
+        rows = min(rows, _MOST_KEYS // (self.layout.size + len(OUTCOMES)))
+        part = (np.cumsum(self.sizes) - self.sizes) // (rows * self.group.size if each else rows)
+        for runs in np.split(self.runs, np.flatnonzero(np.diff(part)) + 1):
+            if len(runs):
+                yield self.of(runs)
+
+    def own(self) -> Block:
+        """All the rows that this process holds. It waits for no other process."""
+        runs, group, sizes = self.runs, self.group, self.own_sizes
+        skipped = self._held("start") - group.held(runs["first"])
+        spans = np.transpose([runs["first"], runs["size"], skipped, skipped + sizes]).tolist()
         lines = np.concatenate([self.store.read(*run[:2])[:, run[2] : run[3]] for run in spans], 1)
         keys, (label, weight, views, second) = np.split(lines, [-len(OUTCOMES)])
         if self.layout.lines != (stored := self.store.layout.lines):
             keys = keys[[line for name in self.layout.lines for line in stored[name]]]
-        skipped = runs["first"] + runs["start"] - (np.cumsum(sizes) - sizes)
         return Block(
             keys,
             label.view(np.float32),
@@ -122,5 +150,21 @@ class Rows:
             views.view(np.float32),
             time=runs["tick"].repeat(sizes) + second,
             period=runs["period"].astype(np.int32).repeat(sizes),
-            number=skipped.repeat(sizes) + np.arange(len(label)),
+            number=_ranges(self._held("start"), sizes) * group.size + group.rank,
         )
+
+    def _from_all(self) -> Block:
+        return in_order(list(self.group.each(self.own())), self.numbers())
+
+    def _held(self, edge: str) -> np.ndarray:
+        return self.group.held(self.runs["first"] + self.runs[edge])
+
+
+def in_order(blocks: Sequence[Block], numbers: np.ndarray) -> Block:
+    """Each process's rows among `numbers`, as one block in that order."""
+    by_process = np.argsort(numbers % len(blocks), kind="stable")
+    return Block.join(blocks).take(np.argsort(by_process))
+
+
+def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return (starts - (np.cumsum(sizes) - sizes)).repeat(sizes) + np.arange(sizes.sum())

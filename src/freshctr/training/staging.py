@@ -1,25 +1,28 @@
-"""The one pass over a log's text, after which training reads only keys."""
+"""The first pass over a log's text, after which training reads only keys."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from freshctr.config import PeriodUnit
 from freshctr.errors import InputError
-from freshctr.features.cells import chunk_cells
 from freshctr.features.keys import KeyLayout
-from freshctr.kernels.threads import ahead
-from freshctr.logs import Chunk, Log, Schema
+from freshctr.kernels.threads import ahead, thread_count
+from freshctr.logs import Log, Schema
+from freshctr.logs.shares import Share
 from freshctr.progress import notes, task
 from freshctr.recency import DAY, choose_period, period_index, usual_span
-from freshctr.training.rows import Rows
+from freshctr.training.group import Group, current_group
+from freshctr.training.overlap import helpers
+from freshctr.training.rereading import LogStore, require_order
+from freshctr.training.rows import OUTCOMES, RUN, Rows
+from freshctr.training.runs import Piece, Run, pieces, sorted_runs
 from freshctr.training.store import DiskStore
 
 SLICES = 10
 """The periods of a log without times."""
-_MOST_COPIES = 32
-_AGGREGATED_ROWS = 4096
 
 
 def stage(
@@ -29,49 +32,102 @@ def stage(
     id_format: str = "text",
     unit: PeriodUnit | None = None,
     cache_dir: Path | None = None,
+    cache: bool = True,
+    device: str = "cpu",
+    threads: int | None = None,
 ) -> Rows:
-    """Read a labelled log. `unit` is the period's; by default it follows the log's span."""
-    layout = KeyLayout(schema, id_format)
-    store = DiskStore(layout, cache_dir)
-    with task("Reading") as advance:
-        read = 0
-        for chunk in ahead(log.chunks(schema)):
-            for piece in _pieces(chunk, layout):
-                store.add(*piece)
-            read += chunk.size
-            advance(read, log.progress)
-    runs = store.finish()
-    if log.skipped_rows:
-        notes.info(f"Skipped {log.skipped_rows:,} rows that could not be read.")
+    """Read a labelled log. In a `joined` group, each process reads some of its files.
+
+    Args:
+        log: The rows.
+        schema: What its columns mean.
+        id_format: How ids become keys.
+        unit: The period's; by default it follows the log's span.
+        cache_dir: Where the keys wait between passes.
+        cache: If off, each pass parses the log again, which must then be in time order.
+        device: Where `fit` is to train on these rows.
+        threads: The most to use.
+    """
+    layout, group = KeyLayout(schema, id_format), current_group(device)
+    whole, spare = Share(log, schema), helpers(thread_count(threads))
+    if group.size > 1:
+        _require_shareable(group, (schema, id_format, whole.size), cache)
+    store: DiskStore | LogStore
+    if cache:
+        store = DiskStore(layout, group, cache_dir)
+        shares = whole.split(group.size)[group.rank].split(spare)
+        shares = [share for share in shares if share.size] or shares[:1]
+        hashers = max(spare // len(shares), 1)
+        lanes = [sorted_runs(pieces(share.chunks(), layout, hashers), layout) for share in shares]
+    else:
+        store = LogStore(whole, layout, group, spare)
+        shares, lanes = store.files, [store.first_pass()]
+    labels = _Labels()
+    runs = _fill(store, lanes, shares, labels)
+    if skipped := sum(group.each(sum(share.skipped_rows for share in shares))):
+        notes.info(f"Skipped {skipped:,} rows that could not be read.")
     if not len(runs):
+        next(whole.chunks(), None)  # Which may know why.
         raise InputError("The log has no rows to learn from.")
     rows = Rows(store, runs, layout, None)
     if schema.clock != "none":
         return _by_time(rows, unit)
-    return _dealt(rows, cache_dir) if _is_sorted_by_label(rows) else _in_slices(rows)
+    if labels.are_grouped(rows) and not schema.impressions:
+        return _dealt(rows, cache_dir)
+    return _in_slices(rows)
 
 
-def _pieces(chunk: Chunk, layout: KeyLayout) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """A chunk's keys, outcomes and times.
+def _require_shareable(group: Group, description: object, cache: bool) -> None:
+    if not cache:
+        raise InputError("Several processes need the cache, in which each keeps its rows.")
+    if any(other != description for other in list(group.each(description))):
+        raise InputError("The processes see different logs. Give each the same files and flags.")
 
-    An aggregated row is repeated, as if written out: as one heavy row it would get a single step
-    and count as one sighting of its ids.
-    """
-    keys = layout.keys(chunk_cells(chunk, layout), 0, chunk.size)
-    outcomes = np.ones((3, chunk.size), np.float32)
-    for line, given in zip(outcomes, (chunk.label, chunk.weight, chunk.impressions), strict=True):
-        if given is not None:
-            line[:] = given
-    times = np.zeros(chunk.size, np.int64) if chunk.time is None else chunk.time
-    if chunk.impressions is None:
-        yield keys, outcomes, times
-        return
-    copies = np.minimum(np.ceil(chunk.impressions), _MOST_COPIES).astype(np.int64)
-    outcomes[2] /= np.maximum(copies, 1)
-    for start in range(0, chunk.size, _AGGREGATED_ROWS):
-        counts = copies[start : start + _AGGREGATED_ROWS]
-        rows = start + np.arange(len(counts)).repeat(counts)
-        yield keys[:, rows], outcomes[:, rows], times[rows]
+
+class _Labels:
+    """Tells a log that is sorted by its label, from how seldom the label changes."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(2, np.int64)
+
+    def add(self, run: Run) -> None:
+        clicked = run.lines[-len(OUTCOMES)].view(np.float32) > 0
+        self._counts += np.count_nonzero(clicked), np.count_nonzero(clicked[1:] != clicked[:-1])
+
+    def are_grouped(self, rows: Rows) -> bool:
+        clicks, changes = np.sum([*rows.group.each(self._counts)], 0)
+        return changes < 2 * clicks * (1 - clicks / len(rows)) / 10
+
+
+def _fill(
+    store: DiskStore | LogStore,
+    lanes: Sequence[Iterator[list[Run]]],
+    shares: Sequence[Share] = (),
+    labels: _Labels | None = None,
+) -> np.ndarray:
+    """Store runs from every lane of every process by turns. Returns them in the log's order."""
+    group, listed = store.group, [np.empty((0, 4), np.int64)]
+    size = sum(group.each(sum(share.size for share in shares)))
+    nothing: list[Run] = []
+    turns = zip_longest(*(map(ahead, lanes) if len(lanes) > 1 else lanes), fillvalue=nothing)
+    with task("Reading") as advance:
+        while True:
+            turn = [(lane, run) for lane, runs in enumerate(next(turns, ())) for run in runs]
+            for _, run in turn if labels else ():
+                labels.add(run)  # type: ignore[union-attr]
+            own = [(group.rank, lane, run.tick, run.lines.shape[1]) for lane, run in turn]
+            read = sum(share.bytes_read for share in shares)
+            lists, done = zip(*group.each((np.reshape(own, (-1, 4)), read)), strict=True)
+            if not any(map(len, lists)):
+                break
+            listed.append(np.concatenate(lists).astype(np.int64))
+            store.add([run.lines for _, run in turn], [int(each[:, 3].sum()) for each in lists])
+            advance(store.size, sum(done) / size if size else None)
+    ranks, places, ticks, sizes = np.concatenate(listed).T
+    runs = np.zeros(len(sizes), RUN)
+    runs["first"], runs["tick"] = np.cumsum(sizes) - sizes, ticks
+    runs["size"] = runs["stop"] = sizes
+    return runs[np.lexsort([places, ranks])]
 
 
 def _by_time(rows: Rows, unit: PeriodUnit | None) -> Rows:
@@ -85,7 +141,10 @@ def _by_time(rows: Rows, unit: PeriodUnit | None) -> Rows:
     runs["tick"][stray] = first
     unit = unit or choose_period(runs["tick"])
     runs["period"] = period_index(runs["tick"], unit)
-    return Rows(rows.store, runs[np.lexsort([~stray, runs["tick"]])], rows.layout, unit)
+    runs = runs[np.lexsort([~stray, runs["tick"]])]
+    if rows.store.in_sequence:
+        require_order(runs)
+    return Rows(rows.store, runs, rows.layout, unit)
 
 
 def _in_slices(rows: Rows) -> Rows:
@@ -97,23 +156,19 @@ def _in_slices(rows: Rows) -> Rows:
     return rows.of(np.concatenate(slices))
 
 
-def _is_sorted_by_label(rows: Rows) -> bool:
-    clicks = changes = 0
-    for block in rows.blocks():
-        clicked = block.label > 0
-        clicks += clicked.sum()
-        changes += (clicked[1:] != clicked[:-1]).sum()
-    by_chance = 2 * clicks * (1 - clicks / len(rows))
-    return changes < by_chance / 10 and not rows.schema.impressions
-
-
 def _dealt(rows: Rows, cache_dir: Path | None) -> Rows:
     """The rows dealt to the slices at random."""
+    if rows.store.in_sequence:
+        raise InputError("The rows are grouped by their label, and only the cache can mix them.")
     notes.info("The rows are grouped by their label, so their order is not taken as time.")
-    store, random = DiskStore(rows.layout, cache_dir), np.random.default_rng(0)
-    for block in rows.blocks():
-        times = DAY * random.integers(SLICES, size=len(block.label))
-        store.add(block.keys, np.array([block.label, block.weight, block.views]), times)
-    runs = np.sort(store.finish(), order=["tick", "first"])
+    store, random = DiskStore(rows.layout, rows.group, cache_dir), np.random.default_rng(0)
+
+    def dealt() -> Iterator[Piece]:
+        for part in rows.parts(2**17, each=True):
+            block = part.own()
+            times = DAY * random.integers(SLICES, size=len(block.label))
+            yield Piece(block.keys, np.array([block.label, block.weight, block.views]), times)
+
+    runs = np.sort(_fill(store, [sorted_runs(dealt(), rows.layout)]), order=["tick", "first"])
     runs["period"] = runs["tick"] // DAY
     return Rows(store, runs, rows.layout, None)

@@ -1,9 +1,10 @@
-"""Rows that wait on disk between passes, in runs of one hour each."""
+"""Rows that wait on disk between passes."""
 
+import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,81 +12,65 @@ import numpy as np
 
 from freshctr.errors import TrainingError
 from freshctr.features.keys import KeyLayout
-from freshctr.recency import DAY, HOUR
-from freshctr.training.rows import OUTCOMES, RUN
+from freshctr.training.group import Group
+from freshctr.training.rows import OUTCOMES
 
-_RUN_ROWS = 4096
-_HELD_ROWS, _HELD_KEYS = 2**17, 2**23
-_MOST_TICKS = 4096
+
+def cache_folder(given: Path | None) -> Path:
+    """Where the cache goes. Many systems keep /tmp in memory, and /var/tmp is for large files."""
+    if given is None and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
+        return Path("/var/tmp")
+    return given or Path(tempfile.gettempdir())
+
+
+def row_bytes(layout: KeyLayout) -> int:
+    """What a row takes in the cache."""
+    return 4 * (layout.size + len(OUTCOMES))
 
 
 class DiskStore:
-    """A file with no name, which is gone however the process ends.
+    """A file with no name, which is gone however the process ends."""
 
-    Rows are sorted a fixed number at a time, so the runs do not depend on how the log was read.
-    """
+    in_sequence = False
 
-    def __init__(self, layout: KeyLayout, folder: Path | None = None) -> None:
-        self.layout, self.size = layout, 0
-        self._folder = folder or Path(tempfile.gettempdir())
+    def __init__(self, layout: KeyLayout, group: Group, folder: Path | None = None) -> None:
+        self.layout, self.group, self.size = layout, group, 0
+        self._folder = cache_folder(folder)
         with self._disk():
             self._folder.mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.raw.close)
         self._lock = threading.Lock()
-        self._lines = layout.size + len(OUTCOMES)
-        room = min(_HELD_ROWS, _HELD_KEYS // self._lines)
-        self._held, self._times = np.empty((self._lines, room), np.uint32), np.empty(room, np.int64)
-        self._count = 0
-        self._runs = [np.empty(0, RUN)]
 
-    def add(self, keys: np.ndarray, outcomes: np.ndarray, times: np.ndarray) -> None:
-        """Append rows. `outcomes` are float32 [3, rows]: label, weight and views."""
-        start = 0
-        while start < len(times):
-            count = min(len(times) - start, len(self._times) - self._count)
-            source, target = slice(start, start + count), slice(self._count, self._count + count)
-            self._held[: len(keys), target] = keys[:, source]
-            self._held[len(keys) : -1, target] = outcomes[:, source].view(np.uint32)
-            self._times[target] = times[source]
-            start, self._count = source.stop, target.stop
-            if self._count == len(self._times):
-                self._write_held()
+    def add(self, runs: Sequence[np.ndarray], counts: Sequence[int]) -> None:
+        """Append the runs that every process has read, in order of rank, and deal out their rows.
 
-    def finish(self) -> np.ndarray:
-        """The runs, in the order written and without their periods."""
-        self._write_held()
-        self._held = self._held[:, :0].copy()
+        Args:
+            runs: The lines of this process's.
+            counts: The rows in each process's.
+        """
+        group = self.group
+        if group.size > 1:
+            parcels = [[np.empty(0, np.uint32)] for _ in range(group.size)]
+            first = self.size + sum(counts[: group.rank])
+            for lines in runs:
+                for rank, parcel in enumerate(parcels):
+                    parcel.append(lines[:, (rank - first) % group.size :: group.size].ravel())
+                first += lines.shape[1]
+            runs = [group.trade([np.concatenate(parcel) for parcel in parcels])]
         with self._disk():
+            self._file.seek(group.held(self.size) * row_bytes(self.layout))
+            self._file.writelines(lines.data for lines in runs)
             self._file.flush()
-        return np.concatenate(self._runs)
+        self.size += sum(counts)
 
     def read(self, first: int, size: int) -> np.ndarray:
-        run = np.empty((self._lines, size), np.uint32)
+        start, stop = self.group.held(first), self.group.held(first + size)
+        run = np.empty((self.layout.size + len(OUTCOMES), stop - start), np.uint32)
         with self._lock:
-            self._file.seek(first * self._lines * run.itemsize)
-            self._file.readinto(run.data)
+            self._file.seek(start * row_bytes(self.layout))
+            self._file.readinto(run.reshape(-1).data)
         return run
-
-    def _write_held(self) -> None:
-        held, times = self._held[:, : self._count], self._times[: self._count]
-        ticks = times - times % HOUR
-        if (ticks[:-1] > ticks[1:]).any():
-            if len(np.unique(ticks)) > _MOST_TICKS:  # Or the list of runs would grow as the rows.
-                ticks = times - times % DAY
-            order = np.argsort(ticks, kind="stable")
-            held, times, ticks = held[:, order], times[order], ticks[order]
-        held[-1] = times - ticks
-        runs = []
-        for tick, start, count in zip(*np.unique(ticks, True, False, True), strict=True):
-            for at in range(start, start + count, _RUN_ROWS):
-                size = min(_RUN_ROWS, start + count - at)
-                with self._disk():
-                    self._file.write(np.ascontiguousarray(held[:, at : at + size]).data)
-                runs.append((self.size, size, 0, size, tick, 0))
-                self.size += size
-        self._runs.append(np.array(runs, RUN))
-        self._count = 0
 
     @contextmanager
     def _disk(self) -> Iterator[None]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from freshctr.features.counts import Counts
 from freshctr.features.plan import Census
-from freshctr.kernels.threads import in_parts, thread_count
+from freshctr.kernels.threads import ahead, in_parts, thread_count
 from freshctr.progress import task
 from freshctr.recency import DAY
-from freshctr.training.rows import Block, Rows
+from freshctr.training.overlap import THREADS_FOR_A_HELPER
+from freshctr.training.rows import Block, Rows, in_order
 
 SAMPLE_ROWS = 2**16
 _SAMPLE_KEYS = 2**23
@@ -45,30 +46,36 @@ def _survey(rows: Rows, candidates: int, threads: int) -> Survey:
     counter, random = _Counter(rows, candidates, threads), np.random.default_rng(0)
     size, done, totals = len(rows), 0, np.zeros(4)
     share = min(SAMPLE_ROWS, _SAMPLE_KEYS / max(rows.layout.size, 1)) / size
-    samples, weights = [], []
-    ends = np.cumsum(rows.sizes)
+    samples, drawn, weights, group = [], [], [], rows.group
     with task("Counting") as advance:
-        for block in _blocks_by_period(rows):
+        for part, block in _own_blocks(rows, threads):
             counter.add(block)
-            count = len(block.label)
-            samples.append(block.take(np.flatnonzero(random.random(count) < share)))
+            numbers = part.numbers()
+            chosen = random.random(len(numbers)) < share  # The same rows, in any size of group.
+            drawn.append(numbers[chosen])
+            own = chosen if group.size == 1 else chosen[numbers % group.size == group.rank]
+            samples.append(block.take(np.flatnonzero(own)))
             views = block.views.astype(np.float64)
             weight, clicks = views * block.weight, views * block.label
-            starts = ends[slice(*np.searchsorted(ends, [done + 1, done + count]))] - done
-            weights.append(np.add.reduceat(weight, np.append(0, starts)))
+            run = np.arange(len(part.runs)).repeat(part.own_sizes)
+            weights.append(np.bincount(run, weight, len(part.runs)))
             totals += views.sum(), clicks.sum(), (clicks > 0).sum(), (clicks * block.weight).sum()
-            done += count
+            done += len(numbers)
             advance(done, done / size)
-        counter.recount()
-    sample = Block.join(samples)
+        counter.finish()
+    sample = in_order(list(group.each(Block.join(samples))), np.concatenate(drawn))
     days = 1 + (np.diff(np.unique(rows.runs["tick"] // DAY)) == 1).sum()
     census = Census(counter.counts, sample.keys, int(days))
-    return Survey(census, sample, np.concatenate(weights), *totals.tolist())
+    by_run, totals = (np.sum([*group.each(own)], 0) for own in (np.concatenate(weights), totals))
+    return Survey(census, sample, by_run, *totals.tolist())
 
 
-def _blocks_by_period(rows: Rows) -> Iterator[Block]:
-    for runs in np.split(rows.runs, np.flatnonzero(np.diff(rows.runs["period"])) + 1):
-        yield from rows.of(runs).blocks(_COUNTED_ROWS)
+def _own_blocks(rows: Rows, threads: int) -> Iterator[tuple[Rows, Block]]:
+    """Parts that each lie in one period, with this process's rows of them."""
+    periods = np.split(rows.runs, np.flatnonzero(np.diff(rows.runs["period"])) + 1)
+    parts = (part for runs in periods for part in rows.of(runs).parts(_COUNTED_ROWS, each=True))
+    blocks = ((part, part.own()) for part in parts)
+    return ahead(blocks) if threads > THREADS_FOR_A_HELPER or rows.store.in_sequence else blocks
 
 
 class _Counter:
@@ -88,19 +95,31 @@ class _Counter:
                 self._add(name, block)
 
         parts = min(self._threads, 1 + len(block.label) // 10_000)
-        in_parts(count, parts, parts)
+        if len(block.label):
+            in_parts(count, parts, parts)
 
-    def recount(self) -> None:
-        self._survivors = {name: self.counts[name].keys for name in self._thinned}
-        self.counts |= dict.fromkeys(self._thinned, Counts())
-        for block in _blocks_by_period(self._rows) if self._thinned else ():
+    def finish(self) -> None:
+        """Merge the processes' counts, and make those of thinned fields exact."""
+        self._merge(list(self.counts))
+        thinned = sorted(set().union(*self._rows.group.each(self._thinned)))
+        self._survivors = {name: self.counts[name].keys for name in thinned}
+        self.counts |= dict.fromkeys(thinned, Counts())
+        for _, block in _own_blocks(self._rows, self._threads) if thinned else ():
             self.add(block)
+        self._merge(thinned)
+
+    def _merge(self, names: list[str]) -> None:
+        for name in names if self._rows.group.size > 1 else ():
+            own, self.counts[name] = self.counts[name], Counts()
+            for counts in self._rows.group.each(own):
+                self._include(name, counts)
 
     def _add(self, name: str, block: Block) -> None:
         lines = self._rows.layout.lines[name]
         found = Counts.of(block.keys[lines[0] : lines[-1] + 1], block.period[0])
-        if self._survivors:
-            found = found.among(self._survivors[name])
+        self._include(name, found.among(self._survivors[name]) if self._survivors else found)
+
+    def _include(self, name: str, found: Counts) -> None:
         counts = self.counts[name].plus(found)
         if len(counts.keys) > 2 * self._candidates:
             counts = counts.thinned(self._candidates)

@@ -8,10 +8,15 @@ from torch import Tensor
 
 from freshctr.artifact.tensors import aligned_bytes
 from freshctr.config import Recipe
+from freshctr.errors import InputError
 from freshctr.features.encoder import Encoder
 from freshctr.kernels.simd import LANES
 from freshctr.training import sparse
 from freshctr.training.adam import Adam
+from freshctr.training.group import Group
+
+MOST_ROWS = 2**31 - 1
+"""A slot is an int32. Offsets into the table are 64 bits."""
 
 
 class RowGradients(NamedTuple):
@@ -43,14 +48,19 @@ class LearningTable:
     """
 
     def __init__(self, encoder: Encoder, dim: int, wide: bool, recipe: Recipe) -> None:
-        self.recipe, self.dim, self._fields = recipe, dim, len(encoder.embedded)
-        self._bounds = np.union1d(encoder.bounds, [encoder.slots])
-        self._first_linear = 0 if wide else self._fields
+        if encoder.rows > MOST_ROWS:
+            raise InputError(
+                f"The table would have {encoder.rows:,} rows, and the limit is {MOST_ROWS:,}. "
+                "Lower max_rows, buckets or shared_rows."
+            )
+        self.recipe, self.dim, self.fields = recipe, dim, len(encoder.embedded)
+        self.bounds = np.union1d(encoder.bounds, [encoder.slots])
+        self.first_linear = 0 if wide else self.fields
         self.embeddings, self.stats = _floats(encoder.rows, dim), _floats(encoder.rows, 4)
         np.random.default_rng(recipe.seed).standard_normal(dtype=np.float32, out=self.embeddings)
         self.embeddings *= recipe.initial_scale
         self.stats[:] = 0, recipe.initial_accumulator, recipe.initial_accumulator, 0
-        self._sums = self._room_for(recipe.batch_size)
+        self._sums = self._room_for(0)
         self._adam = None
         if recipe.optimiser != "adagrad":
             self._weights = [torch.from_numpy(self.embeddings), torch.from_numpy(self.linear)]
@@ -60,28 +70,34 @@ class LearningTable:
     def linear(self) -> np.ndarray:
         return self.stats[:, sparse.LINEAR]
 
-    def state(self) -> dict[str, np.ndarray]:
-        """Live arrays, each with an entry for every row but for Adam's count of steps."""
-        state = {"embeddings": self.embeddings, "stats": self.stats}
-        return state | self._adam.state() if self._adam else state
+    def tensors(self) -> dict[str, Tensor]:
+        """Live, and each with an entry for every row but for Adam's count of steps."""
+        arrays = {"embeddings": self.embeddings, "stats": self.stats}
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return tensors | self._adam.tensors() if self._adam else tensors
 
-    def gather(self, slots: np.ndarray, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    def state(self) -> dict[str, np.ndarray]:
+        """The same, as arrays."""
+        return {name: tensor.numpy() for name, tensor in self.tensors().items()}
+
+    def gather(self, slots: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Embeddings [B, F, d], and each row's sum of linear weights."""
-        embeddings = torch.empty(len(slots), self._fields, self.dim, dtype=dtype)
+        embeddings = torch.empty(len(slots), self.fields, self.dim, dtype=dtype)
         linear = np.empty(len(slots), np.float32)
-        table = self.embeddings, self.stats, self._bounds
-        sparse.gather(*table, slots, torch.get_num_threads(), _array(embeddings), linear)
+        table = self.embeddings, self.stats, self.bounds
+        sparse.gather(*table, slots.numpy(), torch.get_num_threads(), _array(embeddings), linear)
         return embeddings, torch.from_numpy(linear)
 
-    def sum_gradients(self, slots: np.ndarray, embeddings: Tensor, logits: Tensor) -> RowGradients:
-        """From the gradients of what `gather` gave. The result lasts until the next call."""
-        if len(self._sums[0]) < slots.size:
-            self._sums = self._room_for(len(slots))
-        spans = np.empty((torch.get_num_threads(), 2), np.int64)
-        gradients = _array(embeddings), _array(logits), self._first_linear
-        places = self.stats.view(np.int32)
-        sparse.sum_gradients(places, self._bounds, slots, gradients, self._sums, spans)
-        return RowGradients(*self._sums, spans)
+    def sum_gradients(
+        self, slots: Tensor, embeddings: Tensor, logits: Tensor, group: Group | None = None
+    ) -> RowGradients:
+        """From the gradients of what `gather` gave, in every process of a group.
+
+        The result lasts until the next call.
+        """
+        gradients = _array(embeddings), _array(logits), self.first_linear
+        sums = self._sum(self.bounds, slots.numpy(), gradients)
+        return self._shared(sums, group) if group and group.size > 1 else sums
 
     def apply(self, gradients: RowGradients, pace: float) -> None:
         """Take one step, at `pace` times the recipe's rates."""
@@ -91,16 +107,25 @@ class LearningTable:
             sparse.adagrad(self.embeddings, self.stats, gradients[:3], gradients.spans, *rates)
             return
         rows, embeddings, linear = map(torch.from_numpy, gradients.compact())
-        self._adam.step_rows(
-            rows.long(),
-            [embeddings[:, : self.dim], linear],
-            pace,
-            penalty=recipe.table_penalty * recipe.batch_size,
-            lazy=recipe.optimiser == "lazy-adam",
-        )
+        self._adam.step_rows(rows.long(), [embeddings[:, : self.dim], linear], pace)
 
-    def _room_for(self, batch_size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        size, width = batch_size * int(self._bounds[-1]), -self.dim // LANES * -LANES
+    def _sum(self, bounds: np.ndarray, slots: np.ndarray, gradients: tuple) -> RowGradients:
+        if len(self._sums[0]) < slots.size:
+            self._sums = self._room_for(slots.size)
+        spans = np.empty((torch.get_num_threads(), 2), np.int64)
+        sparse.sum_gradients(self.stats.view(np.int32), bounds, slots, gradients, self._sums, spans)
+        return RowGradients(*self._sums, spans)
+
+    def _shared(self, own: RowGradients, group: Group) -> RowGradients:
+        """Send each touched row once, and add up all that arrive as a batch with one field."""
+        rows, embeddings, linear = own.compact()
+        parcel = np.column_stack([rows.view(np.float32), linear, embeddings[:, : self.dim]])
+        found = group.trade([parcel.ravel()] * group.size).reshape(-1, 2 + self.dim)
+        gradients = found[:, None, 2:].copy(), found[:, 1].copy(), 0
+        return self._sum(np.arange(2), found[:, :1].copy().view(np.int32), gradients)
+
+    def _room_for(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        width = -self.dim // LANES * -LANES
         return np.empty(size, np.int32), _floats(size, width), np.empty(size, np.float32)
 
 

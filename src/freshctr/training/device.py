@@ -1,0 +1,116 @@
+"""A learner's stay on a GPU. Before and after it, the learner is in main memory."""
+
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from freshctr.errors import TrainingError
+from freshctr.training.device_table import DeviceTable
+from freshctr.training.group import Group
+from freshctr.training.learner import Learner
+from freshctr.training.machine import choose_device
+
+
+@contextmanager
+def placed(learner: Learner, group: Group) -> Iterator[Learner]:
+    """The learner to step: on the group's device, and in step with its other processes."""
+    learner.group = group
+    group.follow(list(learner.network.state_dict().values()))
+    if (name := choose_device(group.device)) == "cpu":
+        yield learner
+        return
+    try:
+        with _repeatable(device := torch.device(name), learner.recipe.seed):
+            away = DeviceLearner(learner, device)
+            yield away
+            away.state()
+    except torch.OutOfMemoryError:
+        raise TrainingError(
+            "The GPU is out of memory. Lower max_rows, --dim or --batch-size, or pass --device cpu."
+        ) from None
+
+
+class DeviceLearner(Learner):
+    """The same steps on a device. `state` and `restore` go through the learner at home."""
+
+    lag = 4
+    _scored_rows = 2**14
+
+    def __init__(self, home: Learner, device: torch.device) -> None:
+        vars(self).update(vars(home))
+        self._home, self._device = home, device
+        self._table = DeviceTable(home.table, home.group, device)
+        self._adopt(copy.deepcopy(home.network).to(device))
+        self._copies = torch.cuda.Stream(device) if device.type == "cuda" else None
+        if self._copies:
+            self._bf16 = self.inputs.dim > 0 and torch.cuda.is_bf16_supported(False)
+        self._upload()
+
+    def state(self) -> dict[str, np.ndarray]:
+        for home, away in self._pairs():
+            home.copy_(away)
+        return self._home.state()
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._home.restore(state)
+        self._upload()
+
+    def _upload(self) -> None:
+        for home, away in self._pairs():
+            away.copy_(home)
+
+    def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
+        away = self.tensors()
+        for name, home in self._home.tensors().items():
+            yield home, away[name][: len(home)] if home.dim() else away[name]
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        """From pinned memory and on a stream of its own, so it overlaps the steps before."""
+        if self._copies is None:
+            return torch.from_numpy(array).to(self._device)
+        steps = torch.cuda.current_stream(self._device)
+        with torch.cuda.stream(self._copies):
+            tensor = torch.from_numpy(array).pin_memory().to(self._device, non_blocking=True)
+        steps.wait_stream(self._copies)
+        tensor.record_stream(steps)
+        return tensor
+
+    def _fetch(self, logits: Tensor) -> Any:
+        return _Arriving(logits) if self._copies else logits.numpy()
+
+
+class _Arriving:
+    """Values on their way from a GPU. NumPy waits for them when it first reads them."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._values = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+        self._values.copy_(tensor, non_blocking=True)
+        self._arrival = torch.cuda.current_stream(tensor.device).record_event()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._arrival.synchronize()
+        return np.array(self._values.numpy(), dtype)  # A copy, which frees the pinned memory.
+
+
+@contextmanager
+def _repeatable(device: torch.device, seed: int) -> Iterator[None]:
+    """Seed the device, and take torch's deterministic kernels wherever it has them."""
+    is_gpu, switches = device.type == "cuda", torch.utils.deterministic
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    mode, fills = torch.get_deterministic_debug_mode(), switches.fill_uninitialized_memory  # type: ignore[attr-defined]
+    torch.set_deterministic_debug_mode(mode or "warn")
+    switches.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    try:
+        with torch.random.fork_rng([device]) if is_gpu else nullcontext():
+            if is_gpu:
+                torch.cuda.default_generators[device.index].manual_seed(seed)
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        switches.fill_uninitialized_memory = fills  # type: ignore[attr-defined]
