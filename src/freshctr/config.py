@@ -256,6 +256,8 @@ class TrainingSettings(Record):
     """Share of non-clicks to train on."""
     sampled_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Share of non-clicks that the log kept, if it was sampled upstream."""
+    maturity: Duration | None = None
+    """How long clicks take to arrive. `train` and `update` leave newer rows for the next update."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the starting weights and the order of rows."""
 
@@ -282,6 +284,10 @@ class RunSettings(Record):
     """Where to train."""
     cache_dir: Path | None = None
     """Where the encoded rows wait between passes; by default the system's temporary folder."""
+    out: Path | None = None
+    """Where the model is saved. Until then, a long run keeps its checkpoint beside it."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 60.0
+    """The least time between checkpoints."""
 
 
 class Config(LogSettings, Recipe, RunSettings):

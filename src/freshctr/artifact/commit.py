@@ -20,6 +20,7 @@ from freshctr.errors import ModelError
 
 LOCK = ".freshctr-lock"
 PARTIAL = ".freshctr-partial"
+CHECKPOINT = ".freshctr-checkpoint"
 
 Contents = dict[str, Callable[[], Iterable[memoryview]]]
 """For each role to store, a function that gives the pieces of its file."""
@@ -48,6 +49,13 @@ def commit(path: str | os.PathLike[str], listing: Listing, contents: Contents) -
             with FileLock(folder / LOCK):
                 _replace(folder, listing, contents)
         _remove_abandoned_drafts(folder)
+        shutil.rmtree(checkpoint_folder(folder), ignore_errors=True)
+
+
+def checkpoint_folder(path: str | os.PathLike[str]) -> Path:
+    """Where runs that aim at `path` keep their checkpoints, until a model is saved there."""
+    folder = Path(path).resolve()
+    return folder.with_name(f".{folder.name}{CHECKPOINT}")
 
 
 @contextmanager

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from freshctr.artifact.listing import LISTING, Entry, Listing
-from freshctr.artifact.model import STATE, Artifact
+from freshctr.artifact.model import SEEN, STATE, Artifact
 from freshctr.artifact.tensors import encode_tensors
 
 INDEX = "index"
 _STATE_BYTES = 10**12
-"""`model.json` names the training state and its size, so room is left for the longest entry."""
+"""`model.json` names the training files and their sizes, so room is left for the longest."""
 
 
 def memory(artifact: Artifact) -> int:
@@ -23,11 +23,11 @@ def memory_parts(artifact: Artifact) -> dict[str, int]:
         if isinstance(data, Mapping)
         else len(data)
         for role, data in artifact.files().items()
-        if role != STATE
+        if role not in (STATE, SEEN)
     }
     entries = {
         role: Entry.describe(role, [])._replace(bytes=size)
-        for role, size in (sizes | {STATE: _STATE_BYTES}).items()
+        for role, size in (sizes | dict.fromkeys((STATE, SEEN), _STATE_BYTES)).items()
     }
     listing = Listing.build(artifact.manifest.model_dump(mode="json"), entries)
     return sizes | {LISTING: len(listing.text), INDEX: artifact.encoder.index_bytes}

@@ -12,13 +12,14 @@ from freshctr.artifact.encoder import encoder_tensors, read_encoder
 from freshctr.artifact.folder import read_folder, write_folder
 from freshctr.artifact.manifest import Manifest
 from freshctr.artifact.quantised import QuantisedPerceptron
+from freshctr.artifact.seen import Seen
 from freshctr.artifact.table import Table
 from freshctr.errors import ModelError
 from freshctr.features.encoder import Encoder
 
 ENCODER, TABLE = "encoder.safetensors", "table.safetensors"
 INT8_NETWORK, ONNX_NETWORK = "network.safetensors", "network.onnx"
-STATE = "training/state.safetensors"
+STATE, SEEN = "training/state.safetensors", "training/seen.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Artifact:
     state: dict[str, np.ndarray] | None = None
     version: str | None = None
     """The digest of the folder that this was read from."""
+    seen: Seen | None = None
+    """What the model has learned from. Like `state`, it is kept in `training/`."""
 
     def files(self) -> dict[str, Any]:
         """The contents of each file but `model.json`, by role."""
@@ -42,7 +45,10 @@ class Artifact:
             files[ONNX_NETWORK] = self.network
         else:
             files[INT8_NETWORK] = self.network.tensors()
-        return files if self.state is None else files | {STATE: self.state}
+        if self.state is not None:
+            files[STATE] = self.state
+            files |= {SEEN: self.seen.tensors()} if self.seen else {}
+        return files
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save to a folder that is absent, empty or a model. A failure changes nothing."""
@@ -68,4 +74,5 @@ class Artifact:
         if network is None:
             network = QuantisedPerceptron.from_tensors(files.get(INT8_NETWORK, {}))
             require(len(network.number_weights) == len(encoder.scaling), "its numbers differ")
-        return cls(manifest, encoder, table, network, files.get(STATE), folder.version)
+        seen = Seen.from_tensors(files[SEEN], encoder.layout) if SEEN in files else None
+        return cls(manifest, encoder, table, network, files.get(STATE), folder.version, seen)

@@ -52,6 +52,7 @@ WINDOW = (
 BAD_ROWS = (Flag("skip_bad_rows", bool, None, "Count malformed rows and go on."),)
 SAMPLED = (Flag("sampled_rate", float, "SHARE", "The share of non-clicks that the log kept."),)
 PERIOD = (Flag("period", str, "UNIT", "The step of time: hour, day, week or month."),)
+MATURITY = (Flag("maturity", str, "SPAN", "Leave rows this new, such as 6h, for the next update."),)
 RECIPE = (
     Flag(
         "model",
@@ -71,6 +72,7 @@ RECIPE = (
     Flag("precision", str, "NAME", "auto, fp32, int8 or int4."),
     Flag("negative_rate", float, "SHARE", "Train on this share of the non-clicks."),
     *SAMPLED,
+    *MATURITY,
     Flag("seed", int, "N", "Seeds the starting weights and the order of rows."),
 )
 SEARCH = (Flag("search", bool, None, "Choose the other settings.", "--search/--no-search"),)
@@ -90,6 +92,8 @@ def with_settings(*groups: tuple[Flag, ...]) -> Callable[[Callable[..., None]], 
         @wraps(command)
         def run(**arguments: Any) -> None:
             given = {flag.setting: arguments.pop(flag.setting) for flag in flags}
+            if command.__annotations__.get("out") == OutFolder:
+                given["out"] = arguments["out"]
             command(**arguments, config=_config(given))
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "config"]

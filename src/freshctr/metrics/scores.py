@@ -1,5 +1,6 @@
 """One model's quality, from any number of rows."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -46,6 +47,25 @@ class Scores(Accumulator):
         self._cells.merge(other._cells)
         self._predicted += other._predicted
         self._loss += other._loss
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Arrays from which `restore` goes on to the very same figures."""
+        cells, waiting = self._cells, zip(*self._waiting, strict=True)
+        return {
+            "totals": np.array([self._predicted, self._loss, cells.level]),
+            "keys": cells.keys,
+            "counts": np.array([cells.clicks, cells.others]),
+            "waiting": np.array([np.concatenate(parts) for parts in waiting], np.float64),
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take a `state`, before any rows are added."""
+        cells = self._cells
+        self._predicted, self._loss, level = state["totals"].tolist()
+        cells.level, cells.keys = int(level), state["keys"]
+        cells.clicks, cells.others = state["counts"]
+        if state["waiting"].size:
+            self._hold(*state["waiting"])
 
     @property
     def rows(self) -> float:

@@ -25,7 +25,6 @@ from freshctr.training.validation import sigmoid
 MOST_QUANTISATION_LOSS = 0.001
 """The mean KL divergence, as a share of the log loss, up to which `auto` takes INT8."""
 _ROWS = 4096
-_CANDIDATES = 4096
 
 
 def to_artifact(fitted: Fitted, recipe: Recipe | None = None) -> Artifact:
@@ -62,11 +61,7 @@ def to_artifact(fitted: Fitted, recipe: Recipe | None = None) -> Artifact:
 
 def training_state(fitted: Fitted) -> dict[str, np.ndarray]:
     """What further training needs: weights, optimisers, and the counts of the commonest keys."""
-    state = fitted.learner.state()
-    for index, field in enumerate(fitted.learner.encoder.fields):
-        counts = fitted.counts[field.name].commonest(2 * field.owners + _CANDIDATES)
-        state |= {f"counts/{index}/{name}": array for name, array in counts._asdict().items()}
-    return state
+    return fitted.learner.state() | fitted.memory.tensors(fitted.learner.encoder)
 
 
 def _precisions(recipe: Recipe, perceptron: Perceptron | None) -> Iterator[tuple[TableFormat, str]]:

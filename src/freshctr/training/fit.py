@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from freshctr.artifact.manifest import History
+from freshctr.artifact.model import Artifact
 from freshctr.config import PeriodUnit, Recipe
 from freshctr.errors import InputError, TrainingError
 from freshctr.features.counts import Counts
@@ -17,14 +18,18 @@ from freshctr.kernels.threads import thread_count
 from freshctr.metrics import Quality, Scores
 from freshctr.progress import task
 from freshctr.training.batches import Feed, run_weights
+from freshctr.training.checkpoint import Checkpoints, Keeper
 from freshctr.training.learner import Learner, OwnParts
 from freshctr.training.machine import configured
+from freshctr.training.renewal import Memory, renew
+from freshctr.training.room import require_room
 from freshctr.training.rows import Rows
 from freshctr.training.survey import Survey, survey
 from freshctr.training.validation import Check, Watch, sigmoid, validation_start
 
 _SLOWEST_PACE = 0.02
 _ROWS_FOR_A_THREAD = 256
+_ENOUGH_SAMPLE = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +37,7 @@ class Fitted:
     """A trained model, before it is converted for scoring."""
 
     learner: Learner
-    counts: Mapping[str, Counts]
+    memory: Memory
     history: History
     unit: PeriodUnit | None
     sample: np.ndarray
@@ -46,10 +51,12 @@ def fit(
     rows: Rows,
     recipe: Recipe,
     *,
+    start: Artifact | None = None,
     teacher: np.ndarray | None = None,
     validation: Rows | None = None,
     own: OwnParts | None = None,
     prepare: Callable[[Learner], None] | None = None,
+    checkpoints: Checkpoints | None = None,
     threads: int | None = None,
 ) -> Fitted:
     """Train on some rows. The same rows, recipe and threads give the same weights.
@@ -57,17 +64,18 @@ def fit(
     Args:
         rows: All that the model learns from, its vocabulary and statistics included.
         recipe: Taken as it is; `workflows.defaults` fits one to a log.
+        start: A model to go on from, with its training state. `rows` are then the new ones alone,
+            read with its schema, and the recipe must give its network and table the same form.
         teacher: A teacher's logits, by each row's number in its store.
         validation: Later rows to score `recipe.checks` times an epoch.
         own: A user's network or loss.
         prepare: Called once on the untrained learner, to set its first weights.
+        checkpoints: Where to keep a checkpoint, and to look for one of this very fit.
         threads: The most to use.
     """
     if recipe.recency == "auto":
         recipe = recipe.replace(recency="none" if recipe.order == "time" else "linear")
     found = survey(rows, recipe.max_rows, threads)
-    offset = _log_odds(found, rows) + math.log(recipe.sampled_rate)
-    encoder = plan_encoder(rows.layout, found.census, recipe)
     periods = rows.periods()
     history = History(
         rows=round(found.views),
@@ -75,35 +83,58 @@ def fit(
         first_period=periods[0],
         last_period=periods[-1],
     )
-    first_periods = _first_periods(encoder, found.census.counts, history.first_period)
+    memory, sample = Memory(found.census.counts, found.sample.keys, len(rows)), found.sample.keys
+    if start is None:
+        offset = _log_odds(found, rows) + math.log(recipe.sampled_rate)
+        encoder = plan_encoder(rows.layout, found.census, recipe)
+    else:
+        renewal, offset = renew(start, memory, recipe), start.manifest.offset
+        encoder, memory, history = renewal.encoder, renewal.memory, renewal.history(history)
+        prepare = renewal.carry_over
+        sample = sample if len(rows) >= _ENOUGH_SAMPLE else np.hstack([memory.sample, sample])
+    require_room(encoder, recipe, is_update=start is not None)
+    first_periods = _first_periods(encoder, memory.counts, history.first_period)
     feed = Feed(rows, encoder, recipe, run_weights(rows, recipe, found.weights), first_periods)
     threads = min(thread_count(threads), max(recipe.batch_size // _ROWS_FOR_A_THREAD, 1))
     with configured(threads, recipe.seed):
         learner = Learner(encoder, recipe, offset, own)
         if prepare:
             prepare(learner)
-        fitted = Fitted(learner, found.census.counts, history, rows.unit, found.sample.keys)
+        fitted = Fitted(learner, memory, history, rows.unit, sample)
         others = len(rows) - found.rows_with_clicks
         epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
-        if validation is None:
-            return replace(fitted, quality=_learn(learner, feed, epoch_rows, teacher, None))
-        watch = Watch(learner, validation)
-        _learn(learner, feed, epoch_rows, teacher, watch)
+        watch = None if validation is None else Watch(learner, validation)
+        quality = _learn(learner, feed, epoch_rows, teacher, watch, checkpoints)
+        if watch is None:
+            return replace(fitted, quality=quality)
         return replace(fitted, quality=watch.finish(), curve=tuple(watch.checks))
 
 
 def _learn(
-    learner: Learner, feed: Feed, epoch_rows: float, teacher: np.ndarray | None, watch: Watch | None
+    learner: Learner,
+    feed: Feed,
+    epoch_rows: float,
+    teacher: np.ndarray | None,
+    watch: Watch | None,
+    checkpoints: Checkpoints | None,
 ) -> Quality | None:
     """Run the epochs. In one pass in time order, returns the quality of the newest rows."""
     recipe, done, total = learner.recipe, 0, epoch_rows * learner.recipe.epochs
     is_honest = recipe.order == "time" and recipe.epochs == 1 and watch is None
     newest = total * validation_start(feed.rows) / len(feed.rows) if is_honest else math.inf
     scores = Scores(sampled_rate=recipe.sampled_rate)
+    inputs = feed.rows, feed.first_periods, teacher, watch.rows if watch else None
+    keeper = Keeper(checkpoints, learner, {"scores": scores, "watch": watch}, inputs)
+    resumed = keeper.resume()
     with task("Training") as advance:
         for epoch in range(recipe.epochs):
             due = [epoch_rows * (epoch + k / recipe.checks) for k in range(1, recipe.checks)]
             for batch in feed.batches(epoch):
+                if done < resumed:
+                    done += len(batch.label)
+                    due = [rows for rows in due if rows > done]
+                    continue
+                keeper.keep(done)
                 pace = _pace(done / total, recipe.final_decay) * (watch.pace if watch else 1)
                 logits = learner.step(
                     batch, pace, None if teacher is None else teacher[batch.number]
@@ -115,14 +146,16 @@ def _learn(
                 advance(done, done / total)
                 if watch and due and done >= due[0]:
                     due = [rows for rows in due if rows > done]
-                    watch.check(done)
-                    if watch.should_stop:
+                    if _should_stop(watch, done):
                         return None
-            if watch:
-                watch.check(done)
-                if watch.should_stop:
-                    return None
+            if watch and done > resumed and _should_stop(watch, done):
+                return None
     return scores.summary() if done > newest and scores.rows else None
+
+
+def _should_stop(watch: Watch, done: int) -> bool:
+    watch.check(done)
+    return watch.should_stop
 
 
 def _pace(share_done: float, final_decay: float) -> float:

@@ -1,6 +1,7 @@
 """Measuring a learner on rows that it has not seen."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ class Watch:
     """Scores validation rows during a fit and, with `keep_best`, acts on what it sees."""
 
     def __init__(self, learner: Learner, rows: Rows) -> None:
-        self._learner, self._rows = learner, rows
+        self._learner, self.rows = learner, rows
         self.checks: list[Check] = []
         self.pace = 1.0
         self._best: tuple[Quality, dict[str, np.ndarray]] | None = None
@@ -70,7 +71,7 @@ class Watch:
         return self._setbacks == self._learner.recipe.patience
 
     def check(self, rows_learned: int) -> None:
-        quality = validate(self._learner, self._rows)
+        quality = validate(self._learner, self.rows)
         self.checks.append(Check(rows_learned, quality))
         if not self._learner.recipe.keep_best:
             return
@@ -80,6 +81,19 @@ class Watch:
         else:
             self._setbacks += 1
             self.pace *= self._learner.recipe.plateau_decay
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that the checks so far have left, for a checkpoint."""
+        best, weights = self._best or (None, {})
+        curve = [[check.rows, check.quality.model_dump()] for check in self.checks]
+        text = json.dumps([curve, best and best.model_dump(), self.pace, self._setbacks])
+        return weights | {"checks": np.frombuffer(text.encode(), np.uint8)}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        weights = dict(state)
+        curve, best, self.pace, self._setbacks = json.loads(weights.pop("checks").tobytes())
+        self.checks = [Check(rows, Quality(**quality)) for rows, quality in curve]
+        self._best = best and (Quality(**best), weights)
 
     def finish(self) -> Quality:
         """Put back the best weights, if they were kept, and give the learner's quality."""

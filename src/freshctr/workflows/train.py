@@ -6,12 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from freshctr.artifact.folder import check_writable
 from freshctr.artifact.model import Artifact
 from freshctr.config import Config, read_yaml
 from freshctr.scoring.model import Model
+from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.convert import to_artifact
 from freshctr.training.fit import fit
 from freshctr.training.learner import OwnParts
+from freshctr.training.maturity import mature
+from freshctr.training.record import recorded
 from freshctr.training.validation import validation_start
 from freshctr.workflows.defaults import default_recipe
 from freshctr.workflows.reading import read_new_log
@@ -39,16 +43,36 @@ def train(
         config: A YAML file of settings.
         network: Takes an `Inputs` and returns your own `nn.Module`; see docs/models.md.
         **settings: Such as `label`, `time`, `model` or `search`; see docs/configuration.md. `loss`
-            may be a function from logits and labels to each row's loss.
+            may be a function from logits and labels to each row's loss. With `out`, the model is
+            saved there, and a run that is killed resumes.
     """
+    parsed, own = read_arguments(config, network, settings)
+    return delivered(run_training(data, parsed, own).artifact, parsed)
+
+
+def read_arguments(
+    config: str | os.PathLike[str] | None,
+    network: Callable[..., Any] | None,
+    settings: dict[str, Any],
+) -> tuple[Config, OwnParts]:
+    """The settings and the user's code in a call from Python."""
     own = OwnParts(network, settings.pop("loss") if callable(settings.get("loss")) else None)
     parsed = Config.parse((read_yaml(Path(config)) if config else {}) | settings)
-    return Model(run_training(data, parsed, own).artifact, threads=parsed.threads)
+    if parsed.out:
+        check_writable(parsed.out)
+    return parsed, own
+
+
+def delivered(artifact: Artifact, config: Config) -> Model:
+    """The model for a call from Python, saved first if there is an `out`."""
+    if config.out:
+        artifact.write(config.out)
+    return Model(artifact, threads=config.threads)
 
 
 def run_training(data: Any, config: Config, own: OwnParts | None = None) -> Trained:
     """Choose the settings not given, on the validation period, and then fit on all the rows."""
-    rows = read_new_log(data, config)
+    rows = mature(read_new_log(data, config), config.maturity)
     if config.search:
         recipe, trials = search(rows, config.recipe, own, config.threads)
     else:
@@ -57,7 +81,14 @@ def run_training(data: Any, config: Config, own: OwnParts | None = None) -> Trai
     if recipe.keep_best:
         start = validation_start(rows)
         rows, validation = rows[:start], rows[start:]
-    fitted = fit(rows, recipe, validation=validation, own=own, threads=config.threads)
+    fitted = fit(
+        rows,
+        recipe,
+        validation=validation,
+        own=own,
+        checkpoints=Checkpoints.of(config),
+        threads=config.threads,
+    )
     if kept := [trial for trial in trials if trial.kept]:
         fitted = replace(fitted, quality=kept[-1].quality)
-    return Trained(to_artifact(fitted), trials)
+    return Trained(recorded(to_artifact(fitted), rows), trials)

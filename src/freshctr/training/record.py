@@ -1,0 +1,138 @@
+"""Recording the rows that a model learns, and finding them again among later ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from freshctr.artifact.model import Artifact
+from freshctr.artifact.seen import (
+    PERIOD,
+    PERIOD_WITNESSES,
+    PIECE,
+    WITNESS,
+    Overlap,
+    Seen,
+    hashed_columns,
+    lowest_witnesses,
+    mix,
+    row_hashes,
+)
+from freshctr.features.keys import MISSING
+from freshctr.training.rows import Block, Rows
+
+
+def recorded(model: Artifact, rows: Rows) -> Artifact:
+    """A model that is to be saved, with the record of the rows that it was trained on."""
+    own_rows = rows.reading(model.manifest.log)
+    return replace(model, seen=record(own_rows, model.manifest.recipe.sampled_rate))
+
+
+def record(rows: Rows, sampled_rate: float) -> Seen:
+    """The record of some rows. A log without times is one piece, and one period."""
+    layout, runs = rows.layout, _with_record_times(rows)
+    first_lines = [layout.lines[name][0] for name in hashed_columns(layout)]
+    numbers = np.unique(runs["period"])
+    periods, missing = np.zeros(len(numbers), PERIOD), np.zeros((len(numbers), len(first_lines)))
+    periods["period"], witnesses, digests = numbers, [], []
+    for place, part in enumerate(_split(rows, runs["period"])):
+        lowest = np.empty(0, WITNESS)
+        for block in part.blocks():
+            hashes = row_hashes(layout, block.keys, block.time)
+            lowest = _with_lowest(lowest, hashes, numbers[place])
+            digests.append(_run_sums(_digests(hashes, block), block, part))
+            clicks = np.sum(block.label * block.views, dtype=float)
+            periods["clicks"][place] += clicks
+            periods["views"][place] += (
+                clicks + (block.views.sum(dtype=float) - clicks) / sampled_rate
+            )
+            missing[place] += [np.count_nonzero(block.keys[n] == MISSING) for n in first_lines]
+        periods["rows"][place] = len(part)
+        witnesses.append(lowest)
+    ticks, starts = np.unique(runs["tick"], return_index=True)
+    pieces = np.empty(len(ticks), PIECE)
+    pieces["tick"], pieces["period"] = ticks, runs["period"][starts]
+    pieces["rows"] = np.add.reduceat(rows.sizes, starts)
+    pieces["digest"] = np.add.reduceat(np.concatenate(digests), starts)
+    return Seen(pieces, np.concatenate(witnesses), periods, missing).bounded()
+
+
+def unlearned(rows: Rows, seen: Seen) -> Rows:
+    """The rows without those that the record shows to be exact repeats.
+
+    An hour is skipped if it equals a piece. So is its start, where rows have been appended.
+    """
+    known, left = _with_hour_totals(seen.pieces), [rows.runs[:0]]
+    for part in _split(rows, _with_record_times(rows)["tick"]):
+        tick = part.runs["tick"][0]
+        if seen.is_full and rows.unit and tick < seen.pieces["tick"][0]:
+            continue  # Older than the record, and so learned long ago or of no more use.
+        # Without a time column, the same rows may come again under another date.
+        pieces = known[known["tick"] == tick] if rows.schema.time else known
+        while size := _repeated_start(part, pieces):
+            part = part[size:]
+        left.append(part.runs)
+    return rows.of(np.concatenate(left))
+
+
+def overlap(rows: Rows, seen: Seen) -> Overlap:
+    """How far some rows are among those that a model has learned."""
+    found = Overlap(seen, rows.layout)
+    for block in rows.blocks():
+        found.add(row_hashes(rows.layout, block.keys, block.time), block.period)
+    return found
+
+
+def _with_record_times(rows: Rows) -> np.ndarray:
+    runs = rows.runs.copy()
+    if rows.unit is None:
+        runs["tick"], runs["period"] = runs["tick"][0], runs["period"][0]
+    return runs
+
+
+def _split(rows: Rows, groups: np.ndarray) -> Iterator[Rows]:
+    return map(rows.of, np.split(rows.runs, np.flatnonzero(np.diff(groups)) + 1))
+
+
+def _digests(hashes: np.ndarray, block: Block) -> np.ndarray:
+    digests = hashes.copy()
+    for outcome in (block.label, block.weight, block.views):
+        mix(digests, np.ascontiguousarray(outcome).view(np.uint32))
+    return digests
+
+
+def _run_sums(values: np.ndarray, block: Block, rows: Rows) -> np.ndarray:
+    """The sum over each of the runs that make up a block of `rows`."""
+    firsts = rows.runs["first"] + rows.runs["start"]
+    return np.add.reduceat(values, np.flatnonzero(np.isin(block.number, firsts)))
+
+
+def _with_lowest(lowest: np.ndarray, hashes: np.ndarray, period: int) -> np.ndarray:
+    if len(lowest) == PERIOD_WITNESSES:
+        hashes = hashes[hashes <= lowest["hash"][-1]]
+    distinct, counts = (found[:PERIOD_WITNESSES] for found in np.unique(hashes, return_counts=True))
+    more = np.empty(len(distinct), WITNESS)
+    more["hash"], more["period"], more["rows"] = distinct, period, counts
+    return lowest_witnesses(np.concatenate([lowest, more]), PERIOD_WITNESSES)
+
+
+def _with_hour_totals(pieces: np.ndarray) -> np.ndarray:
+    """The pieces, and then the whole of each hour that was learned in several."""
+    _, starts, counts = np.unique(pieces["tick"], return_index=True, return_counts=True)
+    totals = pieces[starts]
+    for name in ("rows", "digest"):
+        totals[name] = np.add.reduceat(pieces[name], starts)
+    return np.concatenate([pieces, totals[counts > 1]])
+
+
+def _repeated_start(rows: Rows, pieces: np.ndarray) -> int:
+    """The size of the largest piece that the rows begin with, or 0."""
+    pieces = pieces[pieces["rows"] <= len(rows)]
+    done, total, largest = 0, np.zeros(1, np.uint64), 0
+    for block in rows[: pieces["rows"].max(initial=0)].blocks():
+        digests = _digests(row_hashes(rows.layout, block.keys, block.time), block)
+        running = total + np.cumsum(digests)
+        ending = pieces[(done < pieces["rows"]) & (pieces["rows"] <= done + len(running))]
+        matching = ending["rows"][running[ending["rows"] - done - 1] == ending["digest"]]
+        done, total, largest = done + len(running), running[-1:], matching.max(initial=largest)
+    return int(largest)
