@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from freshctr.errors import FreshctrError as FreshctrError
+    from freshctr.export.write import export_onnx as export_onnx
     from freshctr.recency import recency_weights as recency_weights
     from freshctr.scoring.model import Model as Model
     from freshctr.scoring.model import load as load
     from freshctr.workflows.train import train as train
+    from freshctr.workflows.update import update as update
 
 __version__ = "0.1.0"
 
@@ -16,9 +18,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "FreshctrError": "errors",
     "Model": "scoring.model",
+    "export_onnx": "export.write",
     "load": "scoring.model",
     "recency_weights": "recency",
     "train": "workflows.train",
+    "update": "workflows.update",
 }
 __all__ = list(_HOMES)
 

@@ -18,6 +18,10 @@ class ModelError(FreshctrError):
     """A model folder cannot be read or written."""
 
 
+class ExportError(FreshctrError):
+    """A model cannot be reproduced as an ONNX graph."""
+
+
 class TrainingError(FreshctrError):
     """Training cannot start or go on."""
 

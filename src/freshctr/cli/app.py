@@ -8,12 +8,17 @@ import typer
 
 import freshctr
 from freshctr.cli.demo import demo
+from freshctr.cli.download import download
 from freshctr.cli.evaluate import evaluate
 from freshctr.cli.examples import epilog
+from freshctr.cli.export import export
 from freshctr.cli.inspect import inspect
 from freshctr.cli.predict import predict
+from freshctr.cli.promote import promote
 from freshctr.cli.startup import start_quickly
+from freshctr.cli.study import study
 from freshctr.cli.train import train
+from freshctr.cli.update import update
 from freshctr.errors import FreshctrError
 
 INTERRUPTED = 130
@@ -32,6 +37,11 @@ for command in (
     train,
     predict,
     evaluate,
+    update,
+    promote,
+    export,
+    study,
+    download,
 ):
     app.command(epilog=epilog(command.__name__))(command)
 

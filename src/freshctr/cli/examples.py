@@ -13,6 +13,7 @@ EXAMPLES = {
         "predict model - --out - < today.csv",
     ],
     "evaluate": ["evaluate model today.csv --by device", "evaluate new today.csv --against live"],
+    "export": ["export model --out model.onnx"],
 }
 
 
