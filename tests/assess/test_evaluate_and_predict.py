@@ -18,6 +18,8 @@ class Formula:
     """Stands in for a model, with scores that a test can work out by hand."""
 
     manifest = SimpleNamespace(period="day")
+    artifact = SimpleNamespace(read_seen=lambda: None)
+    encoder = SimpleNamespace(layout=None)
 
     def __init__(self, price="number", uses_time=False, **roles):
         kinds = {"price": price, "site": "id", "noise": "number"}

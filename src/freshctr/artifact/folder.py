@@ -48,12 +48,19 @@ def write_folder(
     files: Mapping[str, bytes | Mapping[str, np.ndarray]],
 ) -> None:
     """Save a model to `path`, which may be absent, empty or a model. A failure changes nothing."""
+    commit(path, *listed(manifest, files))
+
+
+def listed(
+    manifest: dict[str, Any], files: Mapping[str, bytes | Mapping[str, np.ndarray]]
+) -> tuple[Listing, Contents]:
+    """A folder as it would be written."""
     pieces = {
         role: encode_tensors(content) if isinstance(content, Mapping) else [memoryview(content)]
         for role, content in files.items()
     }
     listing = Listing.build(manifest, {role: Entry.describe(role, pieces[role]) for role in files})
-    commit(path, listing, {role: pieces[role].copy for role in files})
+    return listing, {role: pieces[role].copy for role in files}
 
 
 def read_folder(
@@ -79,8 +86,16 @@ def read_folder(
             for role, stream in streams.items()
         }
     sizes = {role: entry.bytes for role, entry in listing.entries.items()}
-    version = listing.checksum[:12]
-    return Folder(listing.manifest, files, version, {LISTING: len(listing.text), **sizes})
+    return Folder(listing.manifest, files, listing.version, {LISTING: len(listing.text), **sizes})
+
+
+def read_role(path: str | os.PathLike[str], version: str | None, role: str) -> Any:
+    """One file's content, or None if the folder lacks it or no longer holds that version."""
+    folder = Path(path)
+    with _opened(folder, training=True) as (listing, streams):
+        if listing.version != version or role not in streams:
+            return None
+        return _load(folder, listing.entries[role], streams[role], mapped=False)
 
 
 def copy_folder(

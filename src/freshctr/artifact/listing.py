@@ -60,6 +60,11 @@ class Listing:
     entries: dict[str, Entry]
     checksum: str
 
+    @property
+    def version(self) -> str:
+        """A short digest that changes whenever the manifest or any file does."""
+        return self.checksum[:12]
+
     @classmethod
     def build(cls, manifest: dict[str, Any], entries: dict[str, Entry]) -> Self:
         if taken := OWN_KEYS & manifest.keys():

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from freshctr.artifact.checks import require
 from freshctr.artifact.encoder import encoder_tensors, read_encoder
-from freshctr.artifact.folder import read_folder, write_folder
+from freshctr.artifact.folder import listed, read_folder, read_role, write_folder
 from freshctr.artifact.manifest import Manifest
 from freshctr.artifact.quantised import QuantisedPerceptron
 from freshctr.artifact.seen import Seen
@@ -36,6 +37,8 @@ class Artifact:
     """The digest of the folder that this was read from."""
     seen: Seen | None = None
     """What the model has learned from. Like `state`, it is kept in `training/`."""
+    folder: Path | None = None
+    """Where this was read from."""
 
     def files(self) -> dict[str, Any]:
         """The contents of each file but `model.json`, by role."""
@@ -49,6 +52,28 @@ class Artifact:
             files[STATE] = self.state
             files |= {SEEN: self.seen.tensors()} if self.seen else {}
         return files
+
+    def digest(self) -> str:
+        """The version that the model will have once it is saved."""
+        return listed(self.manifest.model_dump(mode="json"), self.files())[0].version
+
+    def whole(self) -> Self:
+        """This model with its training state, which loading leaves in its folder."""
+        if self.state is not None:
+            return self
+        whole = self.folder and self.read(self.folder, training=True)
+        if not whole or whole.version != self.version:
+            raise ModelError(
+                "This model is no longer in its folder, so it cannot learn. Load it again."
+            )
+        return whole
+
+    def read_seen(self) -> Seen | None:
+        """`seen`, from the model's folder if loading left it there."""
+        if self.seen is not None or self.folder is None:
+            return self.seen
+        tensors = read_role(self.folder, self.version, SEEN)
+        return tensors and Seen.from_tensors(tensors, self.encoder.layout)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save to a folder that is absent, empty or a model. A failure changes nothing."""
@@ -75,4 +100,5 @@ class Artifact:
             network = QuantisedPerceptron.from_tensors(files.get(INT8_NETWORK, {}))
             require(len(network.number_weights) == len(encoder.scaling), "its numbers differ")
         seen = Seen.from_tensors(files[SEEN], encoder.layout) if SEEN in files else None
-        return cls(manifest, encoder, table, network, files.get(STATE), folder.version, seen)
+        parts = manifest, encoder, table, network, files.get(STATE)
+        return cls(*parts, folder.version, seen, Path(path).absolute())

@@ -174,6 +174,6 @@ class Overlap:
         is_telling = singles > pairs + np.bincount(places, rows > 2, len(periods))
         return np.where(is_telling, excess / np.maximum(singles - by_chance, 1), 0)
 
-    def repeated_rows(self) -> int:
-        """About how many of the rows the model has learned."""
-        return min(round(self.shares() @ self._seen.periods["rows"]), self.rows)
+    def share(self) -> float:
+        """About what share of the rows the model has learned."""
+        return min(float(self.shares() @ self._seen.periods["rows"]) / max(self.rows, 1), 1.0)

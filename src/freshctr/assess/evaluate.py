@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from freshctr.assess.evaluation import Evaluation
 from freshctr.assess.gate import Gate
 from freshctr.assess.importance import Sample, permutation_importance
+from freshctr.assess.learned import LearnedRows
 from freshctr.assess.reading import SharedReading
 from freshctr.assess.tally import Tally
 from freshctr.errors import InputError
@@ -57,7 +58,7 @@ def evaluate(
         (chunk, [each.score_chunk(reading.view(chunk, each)) for each in models])
         for chunk in ahead(reading.chunks(log))
     )
-    sample, rows = Sample(), 0
+    sample, rows, learned = Sample(), 0, [LearnedRows(each) for each in models]
     with task("Scoring") as advance:
         for chunk, scores in ahead(scored):
             assert chunk.label is not None
@@ -65,11 +66,14 @@ def evaluate(
             tally.add(
                 chunk.label, *scores, impressions=chunk.impressions, times=chunk.time, keys=keys
             )
+            for finder, each in zip(learned, models, strict=True):
+                finder.add(reading.view(chunk, each))
             if importance:
                 sample.add(reading.view(chunk, model))
             rows += chunk.size
             advance(rows, log.progress)
     result = tally.evaluation(gate).replace(period_note=reading.time_fault)
+    result = result.with_learned_rows(*(finder.share() for finder in learned))
     if not importance:
         return result
     time_name = (reading.schema.time or "time") if model.uses_time else None

@@ -1,5 +1,7 @@
 """What an evaluation reports. `model_dump(mode="json")` gives the form that `--json` prints."""
 
+from typing import Self
+
 from freshctr.assess.gate import Verdict
 from freshctr.config import PeriodUnit, Record
 from freshctr.metrics import Difference, GroupedAuc, Quality, ScoreBin
@@ -46,3 +48,21 @@ class Evaluation(Figures):
     """The column that matters most first."""
     verdict: Verdict | None = None
     """The gate's answer, in a comparison."""
+    trained_share: float | None = None
+    """About what share of the rows the model has trained on; None if it has no record of them."""
+    baseline_trained_share: float | None = None
+
+    @property
+    def trained_note(self) -> str | None:
+        """A warning, if the model has trained on any of the rows."""
+        if not self.trained_share:
+            return None
+        share = f"about {self.trained_share:.0%}" if self.trained_share >= 0.01 else "a few"
+        return f"The model has trained on {share} of these rows, so the figures flatter it."
+
+    def with_learned_rows(self, share: float | None, baseline_share: float | None = None) -> Self:
+        """With the shares of the rows that the models have trained on, which may fail the gate."""
+        verdict = self.verdict and self.verdict.unless_trained_on(share, baseline_share)
+        return self.replace(
+            trained_share=share, baseline_trained_share=baseline_share, verdict=verdict
+        )

@@ -1,18 +1,33 @@
 """Whether a candidate may replace a baseline."""
 
-from typing import Annotated, Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from freshctr.config import Record
 from freshctr.metrics import Difference, Quality
 from freshctr.metrics.bootstrap import FEWEST_ROWS, Interval
+
+MOST_TRAINED_SHARE = 0.01
+"""Of the rows of a comparison. A few are learned twice wherever retries are logged."""
+
+
+def _from_percent(share: Any) -> Any:
+    return float(share[:-1]) / 100 if isinstance(share, str) and share.endswith("%") else share
+
+
+def _split_range(bounds: Any) -> Any:
+    return re.split("[,-]", bounds) if isinstance(bounds, str) else bounds
 
 
 def _check_range(bounds: Interval) -> Interval:
     if not 0 <= bounds[0] < bounds[1]:
         raise ValueError("give the lower bound and then the higher, such as 0.9 and 1.1")
     return bounds
+
+
+_Range = Annotated[Interval, BeforeValidator(_split_range), AfterValidator(_check_range)]
 
 
 class Verdict(Record):
@@ -26,13 +41,23 @@ class Verdict(Record):
         """This verdict with one more failed check."""
         return self.replace(passed=False, reasons=(*self.reasons, reason))
 
+    def unless_trained_on(self, share: float | None, baseline_share: float | None) -> Self:
+        """This verdict, failing if either model has trained on the rows."""
+        for model, part in (("candidate", share), ("baseline", baseline_share)):
+            if part and part >= MOST_TRAINED_SHARE:
+                return self.failing(
+                    f"The {model} has trained on about {part:.0%} of these rows, so they cannot "
+                    "judge it. Use later rows."
+                )
+        return self
+
 
 class Gate(Record):
     """How much worse than the baseline a candidate may be."""
 
-    tolerance: Annotated[float, Field(ge=0)] = 0.001
+    tolerance: Annotated[float, BeforeValidator(_from_percent), Field(ge=0)] = 0.001
     """The rise in log loss that is allowed, as a share of the baseline's."""
-    calibration: Annotated[Interval, AfterValidator(_check_range)] = (0.9, 1.1)
+    calibration: _Range = (0.9, 1.1)
     """The range in which mean prediction over click rate must lie."""
 
     def judge(self, candidate: Quality, baseline: Quality, difference: Difference) -> Verdict:

@@ -1,5 +1,6 @@
 """`freshctr evaluate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +8,27 @@ import typer
 
 from freshctr.cli import options
 from freshctr.cli.options import AsJson, Logs, ModelFolder, Report, with_settings
-from freshctr.errors import NotMetError
+from freshctr.errors import InputError, NotMetError
+
+Tolerance = Annotated[
+    str | None,
+    typer.Option(metavar="SHARE", help="The rise in log loss that passes. Default: 0.1%."),
+]
+Calibration = Annotated[
+    str | None,
+    typer.Option(metavar="LOW,HIGH", help="The calibration that passes. Default: 0.9,1.1."),
+]
+
+
+def gate_limits(tolerance: str | None, calibration: str | None, flag: str, is_on: bool) -> Any:
+    """The `Gate` that the flags describe, or None unless `flag` asks for one."""
+    from freshctr.assess.gate import Gate
+
+    limits = {"tolerance": tolerance, "calibration": calibration}
+    given = {name: text for name, text in limits.items() if text is not None}
+    if given and not is_on:
+        raise InputError(f"--{next(iter(given))} needs {flag}.")
+    return Gate.parse(given) if is_on else None
 
 
 @with_settings(options.WINDOW, options.BAD_ROWS, options.SAMPLED, options.THREADS)
@@ -18,6 +39,8 @@ def evaluate(
         Path | None,
         typer.Option(metavar="MODEL", help="Compare with this model, and exit 1 if worse."),
     ] = None,
+    tolerance: Tolerance = None,
+    calibration: Calibration = None,
     by: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Give figures for each value.")
     ] = None,
@@ -36,23 +59,38 @@ def evaluate(
     from freshctr.assess.evaluate import evaluate
     from freshctr.cli.output import narrated, show
     from freshctr.logs import open_log
-    from freshctr.reports import save_report
+    from freshctr.progress import notes
+    from freshctr.reports import Document, Note, save_report
     from freshctr.reports.evaluation import evaluation_document
     from freshctr.scoring.model import load
 
+    gate = gate_limits(tolerance, calibration, "--against", against is not None)
     with narrated(report):
+        candidate = load(model, threads=config.threads)
+        rate = candidate.manifest.recipe.sampled_rate
+        if rate < 1 and "sampled_rate" not in config.model_fields_set:
+            notes.info(f"If this log is sampled as the model's was, pass --sampled-rate {rate:g}.")
         window = {name: getattr(config, name, None) for name in ("since", "until", "last")}
         result = evaluate(
-            load(model, threads=config.threads),
+            candidate,
             open_log(logs, skip_bad_rows=config.skip_bad_rows, **window),
             by=by or (),
             group=group,
             against=load(against, threads=config.threads) if against else None,
+            gate=gate,
             sampled_rate=config.sampled_rate,
             importance=importance,
         )
+        if as_json and result.trained_note:
+            notes.warning(result.trained_note)
+
+    def document(**options: Any) -> Document:
+        plain = evaluation_document(result, **options)
+        warning = [Note(result.trained_note)] if result.trained_note else []
+        return replace(plain, content=[*warning, *plain.content])
+
     if report:
-        save_report(evaluation_document(result, subtitle=str(model)), report)
-    show(result.model_dump(mode="json"), evaluation_document(result, compact=True), as_json)
+        save_report(document(subtitle=str(model)), report)
+    show(result.model_dump(mode="json"), document(compact=True), as_json)
     if result.verdict and not result.verdict.passed:
         raise NotMetError(f"{model} does not pass against {against}.")

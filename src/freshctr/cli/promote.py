@@ -1,0 +1,24 @@
+"""`freshctr promote`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from freshctr.cli.options import AsJson, ModelFolder
+
+
+def promote(
+    model: ModelFolder,
+    live: Annotated[Path, typer.Argument(metavar="LIVE", help="The folder that is served.")],
+    as_json: AsJson = False,
+) -> None:
+    """Put a model in place at one stroke. Promoting an older one rolls back."""
+    from freshctr.assess.promote import promote
+    from freshctr.cli.output import show
+    from freshctr.reports import Answer, Document
+
+    version, replaced = promote(model, live)
+    instead = f", in place of {replaced}" if replaced not in (None, version) else ""
+    result = {"model": str(live), "version": version, "replaced": replaced}
+    show(result, Document("Promotion", [Answer(f"{live} now holds {version}{instead}.")]), as_json)

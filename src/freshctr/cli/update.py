@@ -1,0 +1,61 @@
+"""`freshctr update`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from freshctr.cli import options
+from freshctr.cli.evaluate import Calibration, Tolerance, gate_limits
+from freshctr.cli.options import AsJson, Logs, ModelFolder, OutFolder, Report, with_settings
+from freshctr.errors import NotMetError
+
+_LEARNING = tuple(
+    flag
+    for flag in options.RECIPE
+    if flag.setting in ("epochs", "negative_rate", "sampled_rate", "maturity", "seed")
+)
+
+
+@with_settings(options.WINDOW, options.BAD_ROWS, _LEARNING, options.RUN)
+def update(
+    model: ModelFolder,
+    logs: Logs,
+    out: OutFolder,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Judge the update on the newest rows; exit 1 if worse.")
+    ] = False,
+    tolerance: Tolerance = None,
+    calibration: Calibration = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Learn rows that the checks would stop.")
+    ] = False,
+    as_json: AsJson = False,
+    report: Report = None,
+    *,
+    config: Any,
+) -> None:
+    """Go on training a model, on new rows alone.
+
+    Rows that it has learned are skipped. A log that overlaps them in part, or is far from the
+    model's history, stops the update. The model keeps its settings and its size.
+    """
+    from freshctr.artifact.folder import check_writable
+    from freshctr.artifact.model import Artifact
+    from freshctr.cli.output import narrated, show
+    from freshctr.reports import save_report
+
+    limits = gate_limits(tolerance, calibration, "--gate", gate)
+    check_writable(out)
+    with narrated(report):
+        parent = Artifact.read(model, training=True)
+        from freshctr.workflows.update import run_update
+        from freshctr.workflows.update_summary import update_document, update_summary
+
+        updated = run_update(parent, logs, config, gate=limits, force=force)
+        if not updated.reasons:
+            updated.artifact.write(out)
+    if report:
+        save_report(update_document(updated, out), report)
+    show(update_summary(updated, out), update_document(updated, out, compact=True), as_json)
+    if updated.reasons:
+        raise NotMetError("The update does not pass the gate, so no model was written.")

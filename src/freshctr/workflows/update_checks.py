@@ -1,0 +1,150 @@
+"""Why new rows should not be learned: they repeat old ones, or are far from the model's history."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from freshctr.artifact.model import Artifact
+from freshctr.artifact.seen import Seen, hashed_columns
+from freshctr.features.keys import MISSING
+from freshctr.features.numbers import present_values
+from freshctr.recency import DAY, period_label, period_start
+from freshctr.training.record import overlap
+from freshctr.training.rows import Rows
+from freshctr.training.survey import survey
+
+MOST_REPEATED, MOST_OF_A_PERIOD = 0.1, 0.5
+"""The shares of the new rows, and of one learned period, that may be repeats."""
+RATE_FACTOR, MISSING_MARGIN = 1.5, 0.2
+"""How far a period's click rate and missing shares may lie outside the range of the recent ones."""
+RECENT_PERIODS = 28
+MOST_STRANGE = 0.9
+"""The share of a settled column's values that may be unlike any before."""
+_NOISE = 4
+"""Standard deviations."""
+_LEAST_ROWS = 100
+_SMALL_PERIOD = 0.25
+"""Of the typical one. A period so small is a few late rows, or the start of the next day."""
+_LEAST_GAP = 366 * DAY
+_MOST_NAMED = 3
+
+
+def repetition(model: Artifact, rows: Rows) -> str | None:
+    """How the rows overlap those that the model has learned, if they do so much."""
+    if model.seen is None:
+        return None
+    found, periods = overlap(rows, model.seen), model.seen.periods
+    shares = found.shares() * (periods["rows"] >= _LEAST_ROWS)
+    if found.share() < MOST_REPEATED and shares.max() < MOST_OF_A_PERIOD:
+        return None
+    period = periods["period"][np.argmax(found.shares() * periods["rows"])]
+    where = f", most of all in {_label(rows, period)}" if rows.unit else ""
+    return (
+        f"The model has learned about {found.share():.0%} of these rows before{where}, and they "
+        "are not an exact repeat: a rewritten partition, perhaps."
+    )
+
+
+def departures(model: Artifact, rows: Rows, new: Seen) -> Iterator[str]:
+    """A sentence for each way in which some rows, with the record `new`, are unlike the past."""
+    yield from _far_dates(model, rows)
+    if model.seen is not None:
+        past = _typical(model.seen)[-RECENT_PERIODS:]
+        yield from _click_rates(model.seen.periods[past], new.periods[_typical(new)], rows)
+        yield from _few(list(_missing_shares(model.seen, past, new, rows)))
+    yield from _few(list(_strange_values(model, rows)))
+
+
+def _label(rows: Rows, period: int) -> str:
+    if rows.unit is None:
+        return "the new rows"
+    return period_label(period, rows.unit, calendar=rows.schema.clock == "calendar")
+
+
+def _few(reasons: list[str]) -> list[str]:
+    more = len(reasons) - _MOST_NAMED
+    return [*reasons[:_MOST_NAMED], f"So it is with {more} more."] if more > 1 else reasons
+
+
+def _typical(seen: Seen) -> np.ndarray:
+    """The places of the periods that are large enough to be compared."""
+    sizes = seen.periods["rows"]
+    return np.flatnonzero(sizes >= _SMALL_PERIOD * np.median(sizes))
+
+
+def _far_dates(model: Artifact, rows: Rows) -> Iterator[str]:
+    """A few stray dates count as the oldest. These are so many that they would pass for real."""
+    if rows.unit is None:
+        return
+    history = model.manifest.history
+    first, last = period_start([history.first_period, history.last_period + 1], rows.unit)
+    ticks, reach = rows.runs["tick"], max(2 * (last - first), _LEAST_GAP)
+    gaps = np.diff(ticks[ticks >= last], prepend=last)
+    if ticks[0] < first - reach or gaps.max(initial=0) > reach:
+        far = rows.runs["period"][0 if ticks[0] < first - reach else -1]
+        yield (
+            f"The log has rows of {_label(rows, far)}, far from the model's, which run from "
+            f"{_label(rows, history.first_period)} to {_label(rows, history.last_period)}."
+        )
+
+
+def _click_rates(past: np.ndarray, new: np.ndarray, rows: Rows) -> Iterator[str]:
+    rates = past["clicks"] / past["views"]
+    for period in new:
+        clicks, views = period["clicks"], period["views"]
+        usual = np.clip(clicks / views, rates.min(), rates.max())
+        expected = usual * views
+        # The square root of a count has a standard deviation of a half.
+        noise = 0.5 * np.sqrt(1 + views / past["views"][np.abs(rates - usual).argmin()])
+        is_real = abs(np.sqrt(clicks) - np.sqrt(expected)) > _NOISE * noise
+        if is_real and not expected / RATE_FACTOR <= clicks <= expected * RATE_FACTOR:
+            yield (
+                f"The click rate of {_label(rows, period['period'])} is {clicks / views:.2%}, and "
+                f"the model's recent ones are {_span(rates, '.2%')}."
+            )
+            return
+
+
+def _missing_shares(old: Seen, past: np.ndarray, new: Seen, rows: Rows) -> Iterator[str]:
+    places = _typical(new)
+    periods = new.periods[places]
+    before = old.missing[past] / old.periods["rows"][past, None]
+    now = new.missing[places] / periods["rows"][:, None]
+    margin = np.maximum(MISSING_MARGIN, _NOISE * 0.5 / np.sqrt(periods["rows"]))
+    for name, usual, shares in zip(hashed_columns(rows.layout), before.T, now.T, strict=True):
+        excess = np.abs(shares - shares.clip(usual.min(), usual.max())) - margin
+        if excess[worst := excess.argmax()] > 0:
+            yield (
+                f"Column {name!r} is missing in {shares[worst]:.0%} of the rows of "
+                f"{_label(rows, periods['period'][worst])}, and lately in {_span(usual, '.0%')}."
+            )
+
+
+def _span(values: np.ndarray, style: str) -> str:
+    return " to ".join(dict.fromkeys(format(end, style) for end in (values.min(), values.max())))
+
+
+def _strange_values(model: Artifact, rows: Rows) -> Iterator[str]:
+    """Columns that were settled and now hold other things: swapped, recoded or in a new unit."""
+    past = (model.state or {})["sample"]
+    new = survey(rows, model.manifest.recipe.max_rows).sample.keys
+    for column in rows.schema.columns:
+        line, is_number = rows.layout.lines[column.name][0], column.kind == "number"
+        earlier, later = np.array_split(past[line], 2)
+        before, now = (
+            _strange(later, earlier, is_number),
+            _strange(new[line], past[line], is_number),
+        )
+        if before < 1 - MOST_STRANGE and now > MOST_STRANGE:
+            yield f"In column {column.name!r}, {now:.0%} of the values are unlike any before."
+
+
+def _strange(keys: np.ndarray, known: np.ndarray, is_number: bool) -> float:
+    """The share of some keys that are not among others, or not within their range; or NaN."""
+    keys, known = keys[keys != MISSING], known[known != MISSING]
+    if min(len(keys), len(known)) < _LEAST_ROWS:
+        return np.nan
+    if not is_number:
+        return 1 - np.isin(keys, known).mean()
+    values, (low, high) = present_values(keys), np.quantile(present_values(known), [0.01, 0.99])
+    return np.mean((values < low - (high - low) / 2) | (values > high + (high - low) / 2)).item()

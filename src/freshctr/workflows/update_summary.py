@@ -1,0 +1,57 @@
+"""What `update` reports, for programs and for people."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from freshctr.artifact.model import Artifact
+from freshctr.reports import Answer, Block, Document, KeyFigure, KeyFigures, Section
+from freshctr.reports.evaluation import evaluation_document
+from freshctr.workflows.summaries import serving_bytes, training_figures
+from freshctr.workflows.update import Updated
+
+
+def update_summary(updated: Updated, out: Path) -> dict[str, Any]:
+    """The result as JSON. `auc` and `log_loss` are of the newest rows, before they were learned."""
+    manifest, is_saved = updated.artifact.manifest, not updated.reasons
+    quality = updated.gate or (manifest.quality if updated.rows else None)
+    return {
+        "model": str(out) if is_saved else None,
+        "parent": updated.parent.version,
+        "rows": updated.rows,
+        "skipped_rows": updated.skipped,
+        "new_ids": _only_in(updated.artifact, updated.parent),
+        "retired_ids": _only_in(updated.parent, updated.artifact),
+        "auc": quality and quality.auc,
+        "log_loss": quality and quality.log_loss,
+        "bytes": serving_bytes(out) if is_saved else None,
+        "history": manifest.history.model_dump(mode="json"),
+        "gate": updated.gate and updated.gate.model_dump(mode="json"),
+    }
+
+
+def update_document(updated: Updated, out: Path, *, compact: bool = False) -> Document:
+    """What was learned and saved, and what the gate found."""
+    content: list[Block | Section] = []
+    if updated.gate:
+        content += evaluation_document(updated.gate, compact=compact).content
+    if updated.reasons:
+        return Document("Update", content)
+    if not updated.rows:
+        return Document("Update", [Answer(f"Nothing was new, so {out} is the same model.")])
+    changes = [
+        KeyFigure("Ids given a row", _only_in(updated.artifact, updated.parent), ","),
+        KeyFigure("Ids retired", _only_in(updated.parent, updated.artifact), ","),
+    ]
+    saved: list[Block] = [
+        Answer(f"Learned {updated.rows:,} rows, and saved the model to {out}."),
+        KeyFigures([*training_figures(updated.artifact.manifest, out).figures, *changes]),
+    ]
+    return Document("Update", [*content, *saved] if compact else [*saved, *content])
+
+
+def _only_in(model: Artifact, other: Artifact) -> int:
+    """How many values own a row in one model and not in the other."""
+    pairs = zip(model.encoder.owners, other.encoder.owners, strict=True)
+    return sum(int(np.count_nonzero(~np.isin(own, others))) for own, others in pairs)
