@@ -15,6 +15,7 @@ from freshctr.cli.export import export
 from freshctr.cli.inspect import inspect
 from freshctr.cli.predict import predict
 from freshctr.cli.promote import promote
+from freshctr.cli.serve import serve
 from freshctr.cli.startup import start_quickly
 from freshctr.cli.study import study
 from freshctr.cli.train import train
@@ -40,6 +41,7 @@ for command in (
     update,
     promote,
     export,
+    serve,
     study,
     download,
 ):

@@ -1,0 +1,101 @@
+"""`freshctr study`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from freshctr.cli import options
+from freshctr.cli.options import AsJson, with_settings
+from freshctr.errors import InputError, NotMetError
+
+_PERIOD = tuple(flag for flag in options.RECIPE if flag.setting == "period")
+
+
+@with_settings(
+    options.COLUMNS, options.WINDOW, options.BAD_ROWS, _PERIOD, options.SAMPLED, options.RUN
+)
+def study(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results and reports go.")],
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="FILE.yaml", help="A study's file; or recency, serving or quick."),
+    ] = None,
+    logs: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOG...]", help="Files, folders, globs or URLs.")
+    ] = None,
+    scale: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FACTOR", help="Scale width, dim, buckets or batch, as in width=1/8."
+        ),
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="N,N", help="The seeds to run.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="TABLE", help="Run only this table.")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Candidates for each row of a search table.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the runs, and the memory, disk and time.")
+    ] = False,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Only write DIR's reports again, from its results.")
+    ] = False,
+    retime: Annotated[
+        bool, typer.Option("--retime", help="Only time DIR's models again, and then rebuild.")
+    ] = False,
+    as_json: AsJson = False,
+    *,
+    config: Any,
+) -> None:
+    """Run a grid of models on a log, and write the report. A stopped study goes on."""
+    from freshctr.cli.output import narrated, show
+    from freshctr.progress import notes
+    from freshctr.workflows.study import publish
+    from freshctr.workflows.study.report import failed_runs, study_document
+    from freshctr.workflows.study.spec import load_study
+
+    given = {
+        "settings": config.model_dump(mode="json", exclude_unset=True),
+        "scale": dict(map(_name_and_factor, scale or ())),
+        "seeds": seeds and seeds.split(","),
+        "trials": trials,
+    }
+    given = {name: value for name, value in given.items() if value or value == 0}
+    with narrated():
+        if rebuild or retime:
+            if file or given or only or dry_run:
+                raise InputError("--rebuild and --retime take the study from --out, and no other.")
+            results = publish.rebuild(out, retime=retime)
+        elif file is None:
+            raise InputError("Name a study: a YAML file, or recency, serving or quick.")
+        elif dry_run:
+            from freshctr.workflows.study.forecast import forecast, forecast_document
+
+            needs = forecast(load_study(file, given, tuple(only or ())), logs or [], out)
+            show(needs.model_dump(mode="json"), forecast_document(needs), as_json)
+            return
+        else:
+            from freshctr.workflows.study.engine import run_study
+
+            results = run_study(load_study(file, given, tuple(only or ())), logs or [], out)
+        show(results.model_dump(mode="json"), study_document(results, compact=True), as_json)
+        notes.info(f"The report is {out / 'report.html'}, and report.docx beside it.")
+    if failed := failed_runs(results):
+        raise NotMetError(
+            f"{len(failed):,} runs failed, such as {failed[0].name}: {failed[0].error}"
+        )
+
+
+def _name_and_factor(text: str) -> tuple[str, float]:
+    from fractions import Fraction
+
+    name, _, factor = text.partition("=")
+    try:
+        return name, float(Fraction(factor))
+    except (ValueError, ZeroDivisionError):
+        raise InputError(
+            f"--scale takes a name and a factor, such as width=1/8, not {text!r}."
+        ) from None

@@ -1,0 +1,147 @@
+"""What a study concludes: which model for which budget, and the answer to each table's question."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from freshctr.reports import Answer, Column, Table, format_bytes, format_seconds, non_dominated
+from freshctr.reports.evaluation import AUC, AUC_CHANGE, LOG_LOSS_CHANGE
+from freshctr.reports.values import Cell, in_line
+from freshctr.workflows.study.results import PlannedTable, Results
+from freshctr.workflows.study.summary import Change, Outcome, change, leader, outcomes
+from freshctr.workflows.study.tables import COSTS, VERDICT, cost_of, shown_name
+
+
+def memory_measure(results: Results) -> str:
+    """The one of `COSTS` that the study takes as memory."""
+    return "memory" if results.study.memory == "model" else "embedding_memory"
+
+
+def budget_answer(results: Results, rows: Sequence[Outcome]) -> Answer:
+    """The most accurate row, and the cheapest that cannot be told from it."""
+    best, memory = leader(rows), memory_measure(results)
+    counted = "in all" if memory == "memory" else "of embeddings"
+
+    def costs(outcome: Outcome) -> str:
+        size, p95 = cost_of(outcome, memory) or 0, cost_of(outcome, "p95") or 0
+        return f"{format_bytes(size)} {counted}, p95 {format_seconds(p95)}"
+
+    batch = results.study.timing.batch_size
+    details = [
+        f"Its test AUC is {in_line(best.auc, AUC.format)}, at {costs(best)} for {batch:,} rows."
+    ]
+    picks: dict[int, list[str]] = {}
+    for word, measure in (("smallest", memory), ("fastest", "p95")):
+        close = (at for at in _worth_buying(rows, measure) if _is_close(results, rows[at], best))
+        picks.setdefault(next(close), []).append(word)
+    for at, words in picks.items():
+        which = f"the {' and the '.join(words)}"
+        if rows[at] is best:
+            details.append(f"It is also {which} of those within noise of it.")
+        else:
+            gap = in_line(change(results, (rows[at], best)).auc, AUC_CHANGE.format)
+            details.append(
+                f"Of those no worse beyond noise, {which} is {shown_name(rows[at])}: "
+                f"{costs(rows[at])}, AUC {gap}."
+            )
+    return Answer(f"With no limit on cost, choose {shown_name(best)}.", details)
+
+
+def _is_close(results: Results, outcome: Outcome, best: Outcome) -> bool:
+    return outcome is best or change(results, (outcome, best)).verdict in ("within noise", "better")
+
+
+def _worth_buying(rows: Sequence[Outcome], measure: str) -> list[int]:
+    """Cheapest first, the rows that beat every cheaper one on validation."""
+    kept = non_dominated([o.validation_auc for o in rows], [cost_of(o, measure) for o in rows])
+    best = next(at for at, outcome in enumerate(rows) if outcome is leader(rows))
+    return kept if best in kept else [*kept, best]
+
+
+def budget_table(results: Results, rows: Sequence[Outcome]) -> Table:
+    """For each limit on memory or on latency, the best row within it."""
+    best, cells = leader(rows), list[list[Cell]]()
+    for measure in (memory_measure(results), "p95"):
+        limit = COSTS[measure][0]
+        for outcome in (rows[at] for at in _worth_buying(rows, measure)):
+            gap = change(results, (outcome, best))
+            against: list[Cell] = ["", ""] if outcome is best else [gap.auc, gap.verdict]
+            budget = in_line(cost_of(outcome, measure), limit.format)
+            cells.append([limit.name, budget, shown_name(outcome), outcome.auc.value, *against])
+    names = ("Budget", "From", "Choose")
+    columns = [*map(Column, names), AUC, Column("AUC less the first choice's", "+.4f"), VERDICT]
+    caption = "Chosen by validation AUC. The figures are of the test rows."
+    return Table("Which model for which budget", columns, cells, caption=caption)
+
+
+class Finding(NamedTuple):
+    """One choice against a table's baseline, over all the rows that have it."""
+
+    label: str
+    overall: Change
+    each: Sequence[Change]
+
+
+def findings(results: Results, table: PlannedTable) -> tuple[str, list[Finding]]:
+    """The label of a table's baseline, and how each other choice on that axis fared."""
+    rows, axis, baseline = outcomes(results, table), table.compared or 0, ""
+    pairs: dict[str, list[tuple[Outcome, Outcome]]] = {}
+    for outcome in rows:
+        if outcome.row.baseline is not None and outcome.runs and rows[outcome.row.baseline].runs:
+            label = shown_name(outcome, outcome.row.labels[axis : axis + 1])
+            pairs.setdefault(label, []).append((outcome, rows[outcome.row.baseline]))
+            baseline = rows[outcome.row.baseline].row.labels[axis]
+    return baseline, [
+        Finding(label, change(results, *both), [change(results, one) for one in both])
+        for label, both in pairs.items()
+    ]
+
+
+def questions_answer(results: Results) -> Answer | None:
+    """The first table's question as the headline, and the others' below it."""
+    lines = []
+    for table in results.tables:
+        baseline, found = findings(results, table)
+        if found and table.question:
+            lines.append((f"{table.question} {_reply(found)}", _evidence(baseline, found)))
+    if not lines:
+        return None
+    return Answer(lines[0][0], [lines[0][1], *(" ".join(line) for line in lines[1:])])
+
+
+def _reply(found: Sequence[Finding]) -> str:
+    verdicts = {finding.overall.verdict for finding in found}
+    if "mixed" in verdicts or {"better", "worse"} <= verdicts:
+        return "In part."
+    if "better" in verdicts:
+        return "Yes." if len(verdicts) == 1 else "In some cases."
+    if "worse" in verdicts:
+        return "No." if len(verdicts) > 1 else "No: worse, beyond noise."
+    return "Too few test rows to tell." if "unknown" in verdicts else "Not beyond noise."
+
+
+def _evidence(baseline: str, found: Sequence[Finding]) -> str:
+    if len(found) > 1:
+        each = [f"{f.label} {in_line(f.overall.auc.value, AUC_CHANGE.format)}" for f in found]
+        return f"AUC against {baseline}: {'; '.join(each)}."
+    overall, count = found[0].overall, len(found[0].each)
+    return (
+        f"Against {baseline}{f', on average over {count} rows' if count > 1 else ''}, AUC changes "
+        f"by {in_line(overall.auc, AUC_CHANGE.format)} and log loss by "
+        f"{in_line(overall.log_loss, LOG_LOSS_CHANGE.format)}."
+    )
+
+
+def noise_table(results: Results) -> Table | None:
+    """Each comparison that the tables make, averaged over their other axes."""
+    cells: dict[tuple[Cell, ...], None] = {}
+    for table in results.tables:
+        baseline, found = findings(results, table)
+        for label, overall, each in found:
+            verdicts = [one.verdict for one in each]
+            tally = f"{verdicts.count('better')} / {verdicts.count('worse')} / {len(each)}"
+            cells[label, baseline, overall.auc, overall.log_loss, overall.verdict, tally] = None
+    tally_column = Column("Rows better / worse / all")
+    columns = [Column("Choice"), Column("Against"), AUC_CHANGE, LOG_LOSS_CHANGE, VERDICT]
+    title = "Is each difference beyond noise?"
+    caption = "Each is the mean over a table's rows that make this choice, and over the seeds."
+    return Table(title, [*columns, tally_column], [*cells], caption=caption) if cells else None

@@ -1,0 +1,164 @@
+"""A study's report: the answer, the frontiers, the tables, and how they were made."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from freshctr.reports import (
+    Answer,
+    Block,
+    Column,
+    Document,
+    Estimate,
+    Note,
+    Paragraph,
+    Section,
+    Table,
+    format_bytes,
+    format_seconds,
+)
+from freshctr.reports.values import Cell
+from freshctr.workflows.study.answers import (
+    budget_answer,
+    budget_table,
+    noise_table,
+    questions_answer,
+)
+from freshctr.workflows.study.costs import shapes
+from freshctr.workflows.study.figures import frontiers, table_figure
+from freshctr.workflows.study.results import Machine, Results, Run
+from freshctr.workflows.study.summary import contenders, outcomes
+from freshctr.workflows.study.tables import grid_table, heading
+
+_FEW_FILES = 3
+_SCALED = {
+    "width": "hidden layers",
+    "dim": "embeddings",
+    "buckets": "hash buckets",
+    "batch": "batches",
+}
+
+
+def study_document(results: Results, *, compact: bool = False) -> Document:
+    """The whole report, or with `compact` the part that suits a terminal."""
+    rows = [outcome for outcome in contenders(results) if outcome.cost]
+    has_choice = len(rows) > 1
+    leads = [
+        (budget_answer(results, rows), budget_table(results, rows)) if has_choice else (None, None),
+        (questions_answer(results), noise_table(results)),
+    ]
+    answers, evidence = zip(*(leads[::-1] if results.tables[0].question else leads), strict=True)
+    content: list[Block | Section] = [*_failures(results), *filter(None, answers)]
+    content += [*map(Note, _caveats(results)), *filter(None, evidence)]
+    if has_choice and not compact:
+        content.append(Section("Frontiers", [*frontiers(results, rows)]))
+    for table in results.tables:
+        shown = grid_table(results, table)
+        figures = table.figures if any(o.runs for o in outcomes(results, table)) else {}
+        charts = [table_figure(results, table, *figure) for figure in figures.items()]
+        content.append(Section(heading(table), [_bare(shown) if compact else shown, *charts]))
+    if not compact:
+        content.append(Section("Method", [*_method(results)]))
+    return Document(results.study.title, content, _subtitle(results))
+
+
+def failed_runs(results: Results) -> list[Run]:
+    """The runs that have no figures."""
+    return [run for run in results.runs.values() if run.error]
+
+
+def _bare(table: Table) -> Table:
+    """Without the intervals, which would wrap every row in a terminal."""
+    rows = [[c.value if isinstance(c, Estimate) else c for c in row] for row in table.rows]
+    return replace(table, rows=rows)
+
+
+def _subtitle(results: Results) -> str:
+    data = results.data
+    names = [file.name for file in data.files]
+    if len(names) > _FEW_FILES:
+        names = [f"{len(names):,} files from {names[0]} to {names[-1]}"]
+    first, *_, last = [*data.periods.values()] * 2
+    return (
+        f"{', '.join(names) or 'A synthetic log'}: {data.rows:,} rows, {first} to {last}. "
+        f"{len(results.runs):,} runs."
+    )
+
+
+def _failures(results: Results) -> Iterator[Block]:
+    if failed := failed_runs(results):
+        remedy = "The tables leave them out. The same command tries them again."
+        yield Answer(f"{len(failed):,} of {len(results.runs):,} runs failed.", [remedy], "bad")
+        cells: list[list[Cell]] = [[run.name, str(run.seed), run.error] for run in failed]
+        yield Table("Failed runs", [*map(Column, ("Run", "Seed", "Reason"))], cells)
+    names = shapes(results)
+    for shape, error in results.timing_errors.items():
+        yield Note(f"{names[shape]} could not be timed: {error}")
+
+
+def _caveats(results: Results) -> Iterator[str]:
+    study = results.study
+    if study.synthetic:
+        yield "The log is synthetic. It shows the method, and says nothing about real traffic."
+    scaled = [f"{_SCALED[name]} × {factor:g}" for name, factor in study.scale if factor != 1]
+    if scaled:
+        yield f"Sizes differ from those that the study states: {', '.join(scaled)}."
+    if study.changes:
+        yield f"Changed from the study that this one extends: {'; '.join(study.changes)}."
+    if len({run.seed for run in results.runs.values()}) == 1:
+        yield "With one seed, a row's interval covers the luck of the test rows, not of training."
+
+
+def _method(results: Results) -> Iterator[Block]:
+    study, runs = results.study, list(results.runs.values())
+    yield from map(Paragraph, filter(None, [study.description, *study.notes]))
+    seeds = ", ".join(map(str, dict.fromkeys(run.seed for run in runs)))
+    yield Paragraph(
+        f"Figures are of the test rows, and the mean over the seeds ({seeds}); SD is the standard "
+        "deviation over those. The range under a figure is its 95% bootstrap interval. A change "
+        "is measured on the same rows for both models, and its interval also covers the spread "
+        "of the seeds and rows averaged. It is better or worse when the interval of AUC or of log "
+        "loss leaves out zero, and mixed when the two disagree. No allowance is made for the "
+        "number of comparisons, so expect a few such verdicts by chance."
+    )
+    yield _splits(results)
+    yield Table("Software and hardware", [Column(""), Column("")], [*_provenance(results)])
+
+
+def _splits(results: Results) -> Table:
+    names, cells = results.data.periods, list[list[Cell]]()
+    spans = {run.split: run.spans for run in results.runs.values()}
+    for number, parts in enumerate(spans.values(), start=1):
+        for part, span in parts.items():
+            first, last = names[span.first_period], names[span.last_period]
+            cells.append(
+                [f"Split {number}, {part}" if len(spans) > 1 else part, first, last, span.rows]
+            )
+    return Table("Splits", [*map(Column, ("Part", "From", "To")), Column("Rows", ",")], cells)
+
+
+def _provenance(results: Results) -> Iterator[list[Cell]]:
+    data, runs = results.data, results.runs.values()
+    for text in dict.fromkeys(_hardware(run.machine) for run in runs):
+        yield ["Trained on", text]
+    if results.timed_on:
+        yield ["Timed on", _hardware(results.timed_on)]
+    for text in dict.fromkeys(_software(run.machine) for run in runs):
+        yield ["Versions", text]
+    rate = f"{data.loading_rows_per_second:,.0f} rows a second"
+    yield ["Loading", f"{format_seconds(data.loading_seconds)}, {rate}"]
+    if data.columns.ignored:
+        yield ["Left out", "; ".join(f"{k} ({why})" for k, why in data.columns.ignored.items())]
+    yield ["More", "results.json has each run's settings, checksums, statistics and step times."]
+
+
+def _hardware(machine: Machine) -> str:
+    memory = f", {format_bytes(machine.memory_bytes)}" if machine.memory_bytes else ""
+    cores = f"{machine.threads} of {machine.cores} cores"
+    return f"{machine.processor}, {cores}{memory}, {machine.system}"
+
+
+def _software(machine: Machine) -> str:
+    commit = [f"commit {machine.commit[:10]}{machine.commit[40:]}"] if machine.commit else []
+    return ", ".join(
+        [*(f"{name} {version}" for name, version in machine.versions.items()), *commit]
+    )

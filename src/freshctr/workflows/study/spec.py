@@ -1,0 +1,193 @@
+"""A study as its YAML file states it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt
+
+import freshctr
+from freshctr.config import Names, Positive, Rate, Record, Share, read_yaml
+from freshctr.errors import InputError, did_you_mean
+
+SHIPPED = Path(freshctr.__file__).with_name("studies")
+
+Settings = dict[str, Any]
+Measure = Literal[
+    "auc", "log_loss", "auc_change", "log_loss_change", "rela_imp", "verdict", "calibration",
+    "calibration_error", "validation_auc", "validation_log_loss", "periods", "auc_slope", "epochs",
+    "embedding_memory", "memory", "peak_memory", "parameters", "rows_per_second", "p50", "p95",
+    "p99",
+]  # fmt: skip
+Figure = Literal["weights", "changes", "curves", "scores", "reliability", "periods"]
+
+
+class Split(Record):
+    """How a log is cut, oldest rows first, into training, validation and test."""
+
+    shares: tuple[Rate, Rate, Rate] = (8, 1, 1)
+    """Of the rows, unless `periods` is given."""
+    periods: Positive | None = None
+    """How many of the last periods are halved into validation and test."""
+    gap: NonNegativeInt = 0
+    """How many periods before validation are not learned, but scored one by one."""
+
+    def has_test_of(self, other: "Split") -> bool:
+        return (self.shares, self.periods) == (other.shares, other.periods)
+
+
+class Scale(Record):
+    """Factors for the sizes that a study writes out, to fit a smaller log or machine."""
+
+    width: Rate = 1.0
+    dim: Rate = 1.0
+    buckets: Rate = 1.0
+    batch: Rate = 1.0
+
+
+class Synthetic(Record):
+    """The arguments of `ad_log`, for a study that is given no log."""
+
+    days: Positive = 10
+    rows_per_day: Positive = 5000
+    drift: Share = 0.15
+    seed: NonNegativeInt = 0
+
+
+class TimingSettings(Record):
+    """How each model is timed, on rows that are already encoded."""
+
+    batch_size: Positive = 128
+    threads: Positive = 1
+    calls: Positive | None = None
+    """How many to time; by default, as many as take a second."""
+    fresh_process: bool = False
+    """Also measure the peak memory and load time of a process that only scores."""
+
+
+class Benchmark(Record):
+    """The public log on which the `published` figures were measured."""
+
+    format: Literal["criteo", "avazu"]
+    rows: Positive
+
+
+class Layout(Record):
+    """What the report shows of a grid."""
+
+    title: str = ""
+    caption: str = ""
+    question: str = ""
+    """One that `against` answers with yes if the other rows are better."""
+    columns: tuple[Measure, ...] = ()
+    figures: dict[Figure, str] = Field(default_factory=dict)
+    """Each with its title."""
+    frontier: bool = True
+    """Whether the rows are points of the frontiers, and candidates for a budget."""
+
+
+class Grid(Layout):
+    """A table of the report, with a row for each combination of its axes' choices."""
+
+    base: Names = ()
+    """The parts that every row starts from."""
+    grid: Annotated[dict[str, list[Any] | dict[Any, Any]], Field(min_length=1)]
+    against: str | int | float | None = None
+    """The label of the choice that the others on its axis are compared with."""
+    search: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    """Values to draw each row's `trials` from. The table is left out when there are no trials."""
+    published: dict[str, Any] = Field(default_factory=dict)
+    """A paper's AUC and log loss, nested by the rows' labels."""
+
+
+class Study(Record):
+    """A whole file, after `extends`."""
+
+    title: str = "Study"
+    description: str = ""
+    notes: Names = ()
+    seeds: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
+    trials: NonNegativeInt = 0
+    scale: Scale = Scale()
+    synthetic: Synthetic | None = None
+    settings: Settings = Field(default_factory=dict)
+    """For every row, and for reading the log."""
+    formats: dict[Literal["criteo", "avazu"], Settings] = Field(default_factory=dict)
+    """Defaults for `settings`, where the log has a public layout."""
+    parts: dict[str, Settings] = Field(default_factory=dict)
+    """Named groups of settings."""
+    tables: Annotated[dict[str, Grid], Field(min_length=1)]
+    timing: TimingSettings = TimingSettings()
+    memory: Literal["model", "embeddings"] = "model"
+    """What the frontier and the budgets count."""
+    benchmark: Benchmark | None = None
+    changes: tuple[str, ...] = ()
+    """What the user's files change in the studies that they extend."""
+
+
+def shipped_names() -> list[str]:
+    """The studies that come with freshctr."""
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_study(source: str | Path, given: Settings | None = None, only: Names = ()) -> Study:
+    """A study from its file or its name, with `given` laid over it, and `only` some tables."""
+    values = _merged(_read(_locate(str(source), Path()), ()), given or {})
+    if "grid" in values:  # The short form of a study with one table.
+        keys = values.keys() & (Grid.model_fields.keys() - {"title"})
+        values = _merged(values, {"tables": {"results": {key: values.pop(key) for key in keys}}})
+    if not values.get("tables"):
+        raise InputError(f"The study {source} has nothing to run: give it a `grid` or `tables`.")
+    for name in only:
+        if name not in values["tables"]:
+            known, hint = ", ".join(values["tables"]), did_you_mean(name, values["tables"])
+            raise InputError(f"The study has no table {name!r}: choose from {known}.{hint}")
+    if only:
+        values["tables"] = {
+            name: values["tables"][name] for name in values["tables"] if name in only
+        }
+    return Study.parse(values)
+
+
+def _locate(source: str, folder: Path) -> Path:
+    if (folder / source).is_file():
+        return folder / source
+    if source in shipped_names():
+        return SHIPPED / f"{source}.yaml"
+    names, hint = ", ".join(shipped_names()), did_you_mean(Path(source).stem, shipped_names())
+    raise InputError(f"There is no study {source!r}: name a YAML file, or one of {names}.{hint}")
+
+
+def _read(path: Path, extended_by: tuple[Path, ...]) -> Settings:
+    if path.resolve() in extended_by:
+        raise InputError(f"The study {path} extends itself.")
+    own, values = read_yaml(path), dict[str, Any]()
+    bases = own.pop("extends", [])
+    for base in bases if isinstance(bases, list) else [bases]:
+        found = _locate(str(base), path.parent)
+        values = _merged(values, _read(found, (*extended_by, path.resolve())))
+    if bases and path.resolve().parent != SHIPPED.resolve():
+        changed = {key: own[key] for key in own.keys() & {"settings", "parts"}}
+        own["changes"] = [*values.get("changes", ()), *sorted(_leaves(changed, ()))]
+    return _merged(values, own)
+
+
+def _merged(base: Settings, changes: Settings) -> Settings:
+    """Mappings merge key by key, a null removes its key, and anything else replaces."""
+    values = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(values.get(key), dict):
+            values[key] = _merged(values[key], value)
+        elif value is None and key in values:
+            del values[key]
+        else:
+            values[key] = value
+    return values
+
+
+def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[str]:
+    if not isinstance(value, dict):
+        yield f"{'.'.join(path)} = {value}"
+        return
+    for key, inner in value.items():
+        yield from _leaves(inner, (*path, str(key)))

@@ -1,0 +1,167 @@
+"""A row's figures over its seeds, and whether two rows differ beyond noise."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from freshctr.metrics import Difference
+from freshctr.metrics.bootstrap import CONFIDENCE, Interval
+from freshctr.reports import Estimate
+from freshctr.workflows.study.results import (
+    Cost,
+    Measured,
+    PlannedTable,
+    Results,
+    Row,
+    Run,
+    pair,
+)
+
+Verdict = Literal["better", "worse", "mixed", "within noise", "unknown"]
+OURS = "ours"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A row, with the finished runs of the candidate that was chosen."""
+
+    row: Row
+    trial: dict[str, object]
+    runs: Sequence[Run]
+    cost: Cost | None
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.row.labels)
+
+    @property
+    def measured(self) -> list[Measured]:
+        return [run.measured for run in self.runs if run.measured]
+
+    def mean(self, figure: Callable[[Measured], float | None]) -> float | None:
+        values = self._values(figure)
+        return statistics.fmean(values) if values else None
+
+    def deviation(self, figure: Callable[[Measured], float | None]) -> float | None:
+        values = self._values(figure)
+        return statistics.stdev(values) if len(values) > 1 else None
+
+    def estimate(self, part: Callable[[Measured], object], name: str) -> Estimate:
+        """The mean of the figure `name` of some `part`, within the mean of its intervals."""
+        parts = [found for found in map(part, self.measured) if found]
+        intervals = [getattr(found, f"{name}_interval") for found in parts]
+        value = self.mean(lambda measured: getattr(part(measured), name, None))
+        if not intervals or None in intervals:
+            return Estimate(value)
+        low, high = map(statistics.fmean, zip(*intervals, strict=True))
+        return Estimate(value, (low, high))
+
+    @property
+    def auc(self) -> Estimate:
+        return self.estimate(lambda measured: measured.test, "auc")
+
+    @property
+    def validation_auc(self) -> float:
+        return self.mean(lambda measured: measured.validation.auc) or 0.0
+
+    def _values(self, figure: Callable[[Measured], float | None]) -> list[float]:
+        return [value for value in map(figure, self.measured) if value is not None]
+
+
+def outcomes(results: Results, table: PlannedTable) -> list[Outcome]:
+    """A table's rows."""
+    return [_outcome(results, row) for row in table.rows]
+
+
+def _outcome(results: Results, row: Row) -> Outcome:
+    choices = []
+    for candidate in row.candidates:
+        runs = [run for name in candidate.runs if (run := results.runs[name]).measured]
+        costs = (results.costs.get(run.measured.shape) for run in runs if run.measured)
+        choices.append(Outcome(row, candidate.trial, runs, next(costs, None)))
+    return min(choices, key=lambda c: c.mean(lambda m: m.validation.log_loss) or math.inf)
+
+
+def contenders(results: Results) -> list[Outcome]:
+    """The distinct rows of the frontiers: those split as the first is."""
+    found: dict[str, Outcome] = {}
+    for table in results.tables:
+        for outcome in outcomes(results, table) if table.frontier else ():
+            if outcome.runs:
+                found.setdefault(outcome.runs[0].id, outcome)
+    every = list(found.values())
+    return [outcome for outcome in every if outcome.runs[0].split == every[0].runs[0].split]
+
+
+def leader(rows: Sequence[Outcome]) -> Outcome:
+    """The most accurate on the validation rows, since test rows choose nothing."""
+    return max(rows, key=lambda outcome: outcome.validation_auc)
+
+
+def paired(candidate: Outcome, baseline: Outcome) -> list[tuple[Run, Run]]:
+    """The two rows' runs of each seed."""
+    return [(a, b) for a in candidate.runs for b in baseline.runs if a.seed == b.seed]
+
+
+def wanted_pairs(results: Results) -> Iterator[tuple[Run, Run]]:
+    """The runs that the report compares."""
+    for table in results.tables:
+        rows = outcomes(results, table)
+        for outcome in rows:
+            if outcome.row.baseline is not None:
+                yield from paired(outcome, rows[outcome.row.baseline])
+    rows = contenders(results)
+    for outcome in rows:
+        yield from paired(outcome, leader(rows)) if outcome is not leader(rows) else ()
+
+
+@dataclass(frozen=True)
+class Change:
+    """Some candidates' figures less their baselines'."""
+
+    auc: Estimate
+    log_loss: Estimate
+
+    @property
+    def verdict(self) -> Verdict:
+        if not (self.auc.interval and self.log_loss.interval):
+            return "unknown"
+        gains = self.auc.interval, (-self.log_loss.interval[1], -self.log_loss.interval[0])
+        is_better, is_worse = any(low > 0 for low, _ in gains), any(high < 0 for _, high in gains)
+        if is_better and is_worse:
+            return "mixed"
+        return "better" if is_better else "worse" if is_worse else "within noise"
+
+
+def change(results: Results, *rows: tuple[Outcome, Outcome]) -> Change:
+    """The mean change over some pairs of a candidate and its baseline, and over their seeds."""
+    keys = [pair(*runs) for both in rows for runs in paired(*both)]
+    found: list[Difference] = [results.differences[k] for k in keys if k in results.differences]
+    return Change(
+        pooled([(each.auc, each.auc_interval) for each in found]),
+        pooled([(each.log_loss, each.log_loss_interval) for each in found]),
+    )
+
+
+def pooled(figures: Sequence[tuple[float | None, Interval | None]]) -> Estimate:
+    """The mean of repeats on the same test rows, with an interval that covers two kinds of luck.
+
+    That of the rows is the same in each repeat, so it does not shrink. That of training does, by
+    Student's t.
+    """
+    values = [value for value, _ in figures if value is not None]
+    intervals = [interval for _, interval in figures if interval]
+    if not values:
+        return Estimate(None)
+    mean, count = statistics.fmean(values), len(values)
+    if len(intervals) < len(figures):
+        return Estimate(mean)
+    reach = statistics.fmean((high - low) / 2 for low, high in intervals)
+    if count > 1:
+        from scipy.special import stdtrit
+
+        quantile = stdtrit(count - 1, (1 + CONFIDENCE) / 2)
+        reach = math.hypot(reach, quantile * statistics.stdev(values) / math.sqrt(count))
+    return Estimate(mean, (mean - reach, mean + reach))

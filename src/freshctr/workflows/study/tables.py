@@ -1,0 +1,152 @@
+"""The tables of a study's report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
+
+from freshctr.metrics import Quality, relative_improvement
+from freshctr.reports import Column, Estimate, Table, format_bytes, format_seconds
+from freshctr.reports.evaluation import AUC, AUC_CHANGE, CALIBRATION, LOG_LOSS, LOG_LOSS_CHANGE
+from freshctr.reports.values import Cell
+from freshctr.workflows.study.results import Measured, PlannedTable, Results
+from freshctr.workflows.study.spec import Measure
+from freshctr.workflows.study.summary import Change, Outcome, change, outcomes
+
+Filled = tuple[Column, Sequence[Cell]]
+VERDICT = Column("Verdict")
+RELA_IMP = Column("RelaImp", "+.2%")
+COSTS = {
+    "embedding_memory": (Column("Embedding memory", format_bytes), "embedding_bytes"),
+    "memory": (Column("Whole model", format_bytes), "size.memory_bytes"),
+    "peak_memory": (Column("Peak process", format_bytes), "footprint.peak_resident_bytes"),
+    "parameters": (Column("Parameters", ","), "size.parameters"),
+    "rows_per_second": (Column("Rows a second", ",.0f"), "timing.rows_per_second"),
+    "p50": (Column("p50", format_seconds), "timing.p50"),
+    "p95": (Column("p95", format_seconds), "timing.p95"),
+    "p99": (Column("p99", format_seconds), "timing.p99"),
+}
+_MEANS = {
+    "calibration": (CALIBRATION, "test.calibration"),
+    "calibration_error": (Column("Calibration error", ".5f"), "test.calibration_error"),
+    "validation_auc": (Column("Validation AUC", AUC.format), "validation.auc"),
+    "validation_log_loss": (Column("Validation log loss", LOG_LOSS.format), "validation.log_loss"),
+    "epochs": (Column("Epochs", ".3g"), "epochs"),
+}
+_CHANGES = ("auc_change", "log_loss_change", "rela_imp", "verdict")
+
+
+def cost_of(outcome: Outcome, measure: str) -> float | None:
+    """One of the `COSTS`, if it was measured."""
+    part, _, name = COSTS[measure][1].rpartition(".")
+    return getattr(getattr(outcome.cost, part, None) if part else outcome.cost, name, None)
+
+
+def shown_name(outcome: Outcome, labels: Sequence[str] | None = None) -> str:
+    """A row's name, or the last of some of its labels, marked if the row is no paper's."""
+    name = ", ".join(outcome.row.labels if labels is None else labels)
+    return f"{name} (ours)" if outcome.row.origin == "ours" else name
+
+
+def heading(table: PlannedTable) -> str:
+    """A table's title, or else its key."""
+    return table.title or table.name.capitalize()
+
+
+def grid_table(results: Results, table: PlannedTable) -> Table:
+    """A table of the study's own file."""
+    rows = outcomes(results, table)
+    labels = [[*o.row.labels[:-1], shown_name(o, o.row.labels[-1:])] for o in rows]
+    filled: list[Filled] = [
+        (Column(axis.replace("_", " ").capitalize()), cells)
+        for axis, cells in zip(table.axes, zip(*labels, strict=True), strict=True)
+    ]
+    if any(len(row.candidates) > 1 for row in table.rows):
+        trials = [", ".join(f"{k} {v}" for k, v in o.trial.items()) or "as given" for o in rows]
+        filled.append((Column("Chosen"), trials))
+    usual: tuple[Measure, ...] = ("auc", "log_loss", "memory", "p95")
+    if table.compared is not None:
+        usual = ("auc", "log_loss", "auc_change", "verdict", "memory", "p95")
+    for measure in table.columns or usual:
+        filled += _columns(measure, results, rows)
+    filled += _published(results, rows)
+    seeds = len(table.rows[0].candidates[0].runs)
+    if any(len(outcome.runs) < seeds for outcome in rows):
+        filled.append((Column("Failed runs", ","), [seeds - len(o.runs) for o in rows]))
+    columns, cells = zip(*filled, strict=True)
+    return Table("", columns, list(zip(*cells, strict=True)), caption=table.caption)
+
+
+def _columns(measure: Measure, results: Results, rows: Sequence[Outcome]) -> Iterator[Filled]:
+    if measure in COSTS:
+        yield COSTS[measure][0], [cost_of(outcome, measure) for outcome in rows]
+    elif measure in _MEANS:
+        column, path = _MEANS[measure]
+        yield column, [outcome.mean(attrgetter(path)) for outcome in rows]
+    elif measure in _CHANGES:
+        yield _change_column(measure, results, rows)
+    elif measure == "periods":
+        yield from _period_columns(results, rows)
+    elif measure == "auc_slope":
+        slopes = [outcome.estimate(attrgetter("drift"), measure) for outcome in rows]
+        yield Column(f"AUC slope per {results.data.unit or 'part'}", "+.4f"), slopes
+    else:
+        column = AUC if measure == "auc" else LOG_LOSS
+        yield column, [outcome.estimate(attrgetter("test"), measure) for outcome in rows]
+        deviations = [outcome.deviation(attrgetter(f"test.{measure}")) for outcome in rows]
+        if any(deviation is not None for deviation in deviations):
+            yield Column("SD", column.format), deviations
+
+
+def _change_column(measure: Measure, results: Results, rows: Sequence[Outcome]) -> Filled:
+    ways: dict[str, tuple[Column, Callable[[Change, Outcome, Outcome], Cell]]] = {
+        "auc_change": (AUC_CHANGE, lambda found, *_: found.auc),
+        "log_loss_change": (LOG_LOSS_CHANGE, lambda found, *_: found.log_loss),
+        "verdict": (VERDICT, lambda found, *_: found.verdict),
+        "rela_imp": (RELA_IMP, lambda _, one, base: _rela_imp(one.auc.value, base.auc.value)),
+    }
+    column, cell = ways[measure]
+    cells: list[Cell] = []
+    for outcome in rows:
+        both = None if outcome.row.baseline is None else (outcome, rows[outcome.row.baseline])
+        cells.append(cell(change(results, both), *both) if both else "")
+    return column, cells
+
+
+def _rela_imp(auc: float | None, baseline: float | None) -> float | None:
+    percent = relative_improvement(auc, baseline)
+    return None if percent is None else percent / 100
+
+
+def by_period(outcome: Outcome, name: str) -> dict[int, Estimate]:
+    """A frozen model's `auc` or `log_loss` in each later period."""
+
+    def quality(period: int, measured: Measured) -> Quality | None:
+        return measured.drift.periods.get(period) if measured.drift else None
+
+    periods = {p for measured in outcome.measured if measured.drift for p in measured.drift.periods}
+    return {p: outcome.estimate(partial(quality, p), name) for p in sorted(periods)}
+
+
+def _period_columns(results: Results, rows: Sequence[Outcome]) -> Iterator[Filled]:
+    for column, name in ((AUC, "auc"), (LOG_LOSS, "log_loss")):
+        lines = [by_period(outcome, name) for outcome in rows]
+        for period in sorted({period for line in lines for period in line}):
+            cells = [line[period].value if period in line else None for line in lines]
+            yield Column(f"{column.name}, {results.data.periods[period]}", column.format), cells
+
+
+def _published(results: Results, rows: Sequence[Outcome]) -> Iterator[Filled]:
+    """A paper's figures, which compare with ours only on the very log that it used."""
+    benchmark, data = results.study.benchmark, results.data
+    if benchmark and (benchmark.format, benchmark.rows) != (data.columns.format, data.rows):
+        return
+    if not any(outcome.row.published for outcome in rows):
+        return
+    aucs, losses = zip(*(outcome.row.published or (None, None) for outcome in rows), strict=True)
+    yield Column("Paper's log loss", ".4f"), losses
+    yield Column("Paper's AUC", AUC.format), aucs
+    gains = [
+        "" if outcome.row.baseline is None else _rela_imp(auc, aucs[outcome.row.baseline])
+        for outcome, auc in zip(rows, aucs, strict=True)
+    ]
+    yield Column("Paper's RelaImp", RELA_IMP.format), gains
