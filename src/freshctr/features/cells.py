@@ -1,14 +1,12 @@
-"""Chunks and dicts to the plain buffers that the encoder's kernels read."""
+"""Chunks to the plain buffers that the encoder's kernels read."""
 
-from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from freshctr.features.keys import Cells, KeyLayout
-from freshctr.logs import Chunk, id_text, number_value
+from freshctr.logs import Chunk
 from freshctr.logs.arrays import offsets
 
 NO_TIME = np.zeros(1, np.int64)
@@ -45,27 +43,3 @@ def _first_items(lists: pa.Array, slots: int) -> pa.Array:
     places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(slots)
     absent = np.arange(slots) >= lengths[:, None]
     return lists.flatten().take(pa.array(places.ravel(), mask=absent.ravel())).fill_null("")
-
-
-class RowReader:
-    """Reads a few dicts without Arrow, whose cost for each column would dwarf their scoring."""
-
-    def __init__(self, layout: KeyLayout) -> None:
-        self._texts = [column.name for column in layout.texts]
-        self._numbers = [column.name for column in layout.numbers]
-        counts = [len(self._texts), len(self._numbers)]
-        self._starts = np.concatenate([np.arange(count) for count in counts])
-        self._steps = np.repeat(counts, counts)
-
-    def cells(self, rows: Sequence[Mapping[str, Any]], times: np.ndarray) -> Cells:
-        """The values of rows that hold every column under its exact name, and no lists."""
-        texts = [id_text(row[name]).encode() for row in rows for name in self._texts]
-        values = [number_value(row[name]) for row in rows for name in self._numbers]
-        return Cells(
-            np.frombuffer(bytearray().join(texts), np.uint8),
-            np.fromiter(accumulate(map(len, texts), initial=0), np.int32, len(texts) + 1),
-            np.array(values, np.float64),
-            times,
-            self._starts,
-            self._steps,
-        )

@@ -11,8 +11,16 @@ from freshctr.kernels.jit import borrowing, kernel
 from freshctr.kernels.simd import LANES, first, load, splat, store, store_codes, total
 from freshctr.scoring.lookup import Lookup, look_up
 from freshctr.scoring.operands import frozen, joined, scratch
+from freshctr.scoring.part import Part, Ranker
 from freshctr.scoring.probability import to_probabilities
-from freshctr.scoring.products import TILE_OUTPUTS, TILE_ROWS, multiply_tile, padded, tiled
+from freshctr.scoring.products import (
+    TILE_OUTPUTS,
+    TILE_ROWS,
+    multiply_row,
+    multiply_tile,
+    padded,
+    tiled,
+)
 
 _BLOCK = 32
 """Rows that share one pass over the weights."""
@@ -29,14 +37,20 @@ class PackedNetwork(NamedTuple):
     input_scales: np.ndarray
     head: np.ndarray
     number_weights: np.ndarray
-    widest: int
+    strips: np.ndarray
+    """Every multiple of `LANES` below the largest width."""
+    own_strips: np.ndarray
+    """The strips of the input that these rows must multiply. A `HeadStart` has the others."""
+    number_places: np.ndarray
+    """Where in the input each of these rows' numbers goes."""
+    fields: int
     pairwise: bool
     bias: float
 
     @classmethod
     def of(cls, network: QuantisedPerceptron, offset: float) -> Self:
-        layers = network.layers
-        inputs = padded(network.fields * network.dim + len(network.number_weights), LANES)
+        layers, embedded = network.layers, network.fields * network.dim
+        inputs = padded(embedded + len(network.number_weights), LANES)
         widths = [inputs, *(padded(len(layer.weights), TILE_OUTPUTS) for layer in layers)]
         weights = [tiled(layer.weights, size) for layer, size in zip(layers, widths, strict=False)]
         return cls(
@@ -47,10 +61,23 @@ class PackedNetwork(NamedTuple):
             joined([network.input_scales], np.float32, LANES),
             joined([network.head], np.float32, LANES),
             frozen(network.number_weights, np.float32),
-            max(widths),
+            frozen(np.arange(0, max(widths), LANES), np.int64),
+            frozen(np.arange(0, inputs if layers else 0, LANES), np.int64),
+            frozen(embedded + np.arange(len(network.number_weights)), np.int64),
+            network.fields,
             bool(network.pairwise),
             float(network.bias + offset),
         )
+
+
+class HeadStart(NamedTuple):
+    """What a context gives each of its candidates. Whole rows start from zeros."""
+
+    values: np.ndarray
+    """The network's input, with the context's part filled in."""
+    sums: np.ndarray
+    """For each hidden unit, the integer products so far."""
+    linear: float
 
 
 class FusedBackend:
@@ -59,10 +86,12 @@ class FusedBackend:
     def __init__(
         self, table: Table, bounds: np.ndarray, network: QuantisedPerceptron, offset: float
     ) -> None:
-        lookup = Lookup.of(table, bounds)
-        lookup.require_shape([network.fields, network.dim])
+        self._lookup, self._network = Lookup.of(table, bounds), PackedNetwork.of(network, offset)
+        self._lookup.require_shape([network.fields, network.dim])
+        values = np.zeros(self._network.widths[0], np.float32)
+        nothing = values, np.zeros(len(self._network.scales), np.int32), 0.0
         # Numba takes a plain tuple from Python much faster than a named one.
-        self.operands = (tuple(lookup), tuple(PackedNetwork.of(network, offset)))
+        self.operands = tuple(self._lookup), tuple(self._network), nothing
 
     def score(self, encoded: Encoded, out: np.ndarray) -> None:
         """Write each row's probability. Serial, and safe to call from many threads."""
@@ -70,26 +99,65 @@ class FusedBackend:
         numbers = np.ascontiguousarray(encoded.numbers, np.float32)
         score_rows(self.operands, slots, numbers, out)
 
+    def ranker(self, shared: Part, own: Part) -> Ranker:
+        """Does the context's lookups, and its share of the first layer, once for all the rows."""
+        network, dim = self._network, self._lookup.dim
+        embedded = own.fields[:, None] * dim + np.arange(dim)
+        inputs = np.append(embedded, network.number_places[own.numbers])
+        varies = np.isin(network.own_strips, inputs // LANES * LANES)
+
+        def operands(part: Part, strips: np.ndarray) -> tuple[tuple, tuple]:
+            return tuple(self._lookup.of_part(part)), tuple(
+                network._replace(
+                    own_strips=frozen(network.own_strips[strips], np.int64),
+                    number_places=frozen(network.number_places[part.numbers], np.int64),
+                )
+            )
+
+        shared_operands, own_operands = operands(shared, ~varies), operands(own, varies)
+
+        def rank(context: Encoded, candidates: Encoded, out: np.ndarray) -> None:
+            start = _head_start(shared_operands, *context)
+            score_rows((*own_operands, start), *candidates, out)
+
+        return rank
+
 
 @kernel
 def score_rows(operands: tuple, slots: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
     """Write the probability of each row of C-contiguous `slots` and `numbers` to `out`."""
     table, network = Lookup(*operands[0]), PackedNetwork(*operands[1])
-    fits = slots.shape[1] >= table.bounds[-1] and numbers.shape[1] == len(network.number_weights)
+    fits = slots.shape[1] >= table.bounds[-1] and numbers.shape[1] == len(network.number_places)
     if not (fits and len(slots) == len(numbers) == len(out)):
         raise ValueError("The rows were encoded for another model.")
     values = scratch(TILE_ROWS * network.widths[0] + LANES, np.float32)
-    values[:] = 0  # Stale bytes in the padding could be subnormal, which some CPUs multiply slowly.
-    codes = scratch(2 * _BLOCK * network.widest, np.uint8)
+    codes = scratch(2 * _BLOCK * LANES * len(network.strips), np.uint8)
     sums = scratch(TILE_ROWS * TILE_OUTPUTS, np.int32)
-    _write_logits(table, network, slots, numbers, (values, codes, sums), out)
+    room = values, codes, sums
+    _write_logits(table, network, HeadStart(*operands[2]), slots, numbers, room, out)
     to_probabilities(out)
+
+
+@kernel
+def _head_start(operands: tuple, slots: np.ndarray, numbers: np.ndarray) -> tuple:
+    """The `HeadStart` that a context's one row gives."""
+    table, network = Lookup(*operands[0]), PackedNetwork(*operands[1])
+    width = network.widths[0]
+    values, codes = np.zeros(width, np.float32), np.empty(width, np.uint8)
+    sums = np.zeros(len(network.scales), np.int32)
+    linear = look_up(table, slots, values, width, np.empty(1, np.float32), 0.0)
+    _finish_inputs(network, numbers, 1, values, codes)
+    for unit in range(0, network.widths[1] if len(sums) else 0, TILE_OUTPUTS):
+        weights = network.weights[unit * width :]
+        multiply_row(codes, weights, width, network.own_strips, sums[unit:], sums[unit:])
+    return values, sums, linear
 
 
 @borrowing
 def _write_logits(
     table: Lookup,
     network: PackedNetwork,
+    start: HeadStart,
     slots: np.ndarray,
     numbers: np.ndarray,
     room: tuple,
@@ -97,32 +165,48 @@ def _write_logits(
 ) -> None:
     values, codes, sums = room
     width = network.widths[0]
+    for row in range(min(TILE_ROWS, len(out))):
+        for lane in range(0, width, LANES):
+            store(values, row * width + lane, LANES, load(start.values, lane, LANES))
     for block in range(0, len(out), _BLOCK):
         for row in range(block, min(block + _BLOCK, len(out)), TILE_ROWS):
             logits = out[row : row + TILE_ROWS]
-            look_up(table, slots[row:], values, width, logits)
-            _add_float_terms(table, network, numbers[row:], values, logits)
-            _quantise(network, values, len(logits), codes[(row - block) * width :])
-        _add_mlp(network, codes, sums, out[block : block + _BLOCK])
+            look_up(table, slots[row:], values, width, logits, start.linear)
+            inputs = codes[(row - block) * width :]
+            _finish_inputs(network, numbers[row:], len(logits), values, inputs)
+            _add_float_terms(network, table.dim, values, logits)
+        _add_mlp(network, start.sums, codes, sums, out[block : block + _BLOCK])
+
+
+@borrowing
+def _finish_inputs(
+    network: PackedNetwork, numbers: np.ndarray, rows: int, values: np.ndarray, codes: np.ndarray
+) -> None:
+    """Put the numbers after the embeddings, and turn the rows' own strips into codes."""
+    width = network.widths[0]
+    for row in range(rows):
+        for number in range(len(network.number_places)):
+            values[np.uintp(row * width + network.number_places[number])] = numbers[row, number]
+    for index in range(len(network.own_strips)):
+        strip = network.own_strips[index]
+        scales = load(network.input_scales, strip, LANES)
+        for row in range(rows):
+            at = row * width + strip
+            store_codes(codes, at, load(values, at, LANES) * scales + splat(INPUT_ZERO))
 
 
 @borrowing
 def _add_float_terms(
-    table: Lookup,
-    network: PackedNetwork,
-    numbers: np.ndarray,
-    values: np.ndarray,
-    logits: np.ndarray,
+    network: PackedNetwork, dim: int, values: np.ndarray, logits: np.ndarray
 ) -> None:
-    """Add the bias, the numbers' linear term and FM, and put the numbers after the embeddings."""
-    fields, count = len(table.bounds) - 1, numbers.shape[1]
+    """Add the bias, the numbers' linear term and FM."""
+    fields, count = network.fields, len(network.number_weights)
     for row in range(len(logits)):
         at = row * network.widths[0]
-        terms = _pairwise(values, at, fields, table.dim) if network.pairwise else splat(0)
+        terms = _pairwise(values, at, fields, dim) if network.pairwise else splat(0)
         for lane in range(0, count, LANES):
-            vector = load(numbers, row * count + lane, count - lane)
+            vector = load(values, at + fields * dim + lane, count - lane)
             terms += vector * load(network.number_weights, lane, count - lane)
-            store(values, at + fields * table.dim + lane, count - lane, vector)
         logits[row] += total(terms) + np.float32(network.bias)
 
 
@@ -141,29 +225,29 @@ def _pairwise(values: np.ndarray, at: int, fields: int, dim: int) -> Any:
 
 
 @borrowing
-def _quantise(network: PackedNetwork, values: np.ndarray, rows: int, codes: np.ndarray) -> None:
-    for row in range(rows):
-        at = row * network.widths[0]
-        for lane in range(0, len(network.input_scales), LANES):
-            scaled = load(values, at + lane, LANES) * load(network.input_scales, lane, LANES)
-            store_codes(codes, at + lane, scaled + splat(INPUT_ZERO))
-
-
-@borrowing
 def _add_mlp(
-    network: PackedNetwork, codes: np.ndarray, sums: np.ndarray, logits: np.ndarray
+    network: PackedNetwork,
+    start: np.ndarray,
+    codes: np.ndarray,
+    sums: np.ndarray,
+    logits: np.ndarray,
 ) -> None:
     """Add the MLP's term. Layers read one half of `codes` and write the other, turn about."""
     source, target = codes, codes[len(codes) // 2 :]
-    weights, unit = network.weights, 0
+    weights, unit, strips = network.weights, 0, network.own_strips
     for layer in range(len(network.widths) - 1):
         inputs, outputs = network.widths[layer], network.widths[layer + 1]
         for output in range(0, outputs, TILE_OUTPUTS):
             for row in range(0, len(logits), TILE_ROWS):
-                multiply_tile(source[row * inputs :], weights, inputs, sums)
-                _activate(network, unit, sums, target[row * outputs + output :], outputs)
+                rows, results = source[row * inputs :], target[row * outputs + output :]
+                if row + 1 < len(logits):
+                    multiply_tile(rows, weights, inputs, strips, start[unit:], sums)
+                    _activate(network, unit, sums, TILE_ROWS, results, outputs)
+                else:
+                    multiply_row(rows, weights, inputs, strips, start[unit:], sums)
+                    _activate(network, unit, sums, 1, results, outputs)
             weights, unit = weights[inputs * TILE_OUTPUTS :], unit + TILE_OUTPUTS
-        source, target = target, source
+        source, target, strips = target, source, network.strips[: outputs // LANES]
     for row in range(len(logits)):
         terms, at = splat(0), row * network.widths[-1]
         for lane in range(0, len(network.head), LANES):
@@ -173,12 +257,12 @@ def _add_mlp(
 
 @borrowing
 def _activate(
-    network: PackedNetwork, unit: int, sums: np.ndarray, codes: np.ndarray, stride: int
+    network: PackedNetwork, unit: int, sums: np.ndarray, rows: int, codes: np.ndarray, stride: int
 ) -> None:
     """Turn a tile of sums, for the units from `unit` on, into the next layer's codes."""
     for lane in range(0, TILE_OUTPUTS, LANES):
         scales = load(network.scales, unit + lane, LANES)
         biases = load(network.biases, unit + lane, LANES)
-        for row in range(TILE_ROWS):
+        for row in range(rows):
             value = load(sums, row * TILE_OUTPUTS + lane, LANES) * scales + biases
             store_codes(codes, row * stride + lane, value)

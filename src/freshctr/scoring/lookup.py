@@ -1,5 +1,6 @@
 """Table rows to embeddings and linear terms. Only the rows looked up are dequantised."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from freshctr.features.encoded import PADDING
 from freshctr.kernels.jit import borrowing, kernel
 from freshctr.kernels.simd import LANES, load_packed, prefetch, read, splat, store
 from freshctr.scoring.operands import frozen
+from freshctr.scoring.part import Part
 
 _FP32, _INT8, _INT8_TABLE = map(FORMATS.index, ("fp32", "int8", "int8-table"))
 _ROWS_AHEAD = 4
@@ -20,6 +22,9 @@ class Lookup(NamedTuple):
 
     records: np.ndarray
     bounds: np.ndarray
+    fields: np.ndarray
+    """Which of the model's fields these are. The others' embeddings are left as they were."""
+    is_whole: bool
     field_starts: np.ndarray
     field_steps: np.ndarray
     format: int
@@ -35,6 +40,8 @@ class Lookup(NamedTuple):
         return cls(
             frozen(table.records, np.uint8),
             bounds,
+            frozen(np.arange(len(bounds) - 1), np.int64),
+            True,
             frozen(table.field_starts, np.int64),
             frozen(table.field_steps, np.float32),
             FORMATS.index(table.format),
@@ -43,6 +50,11 @@ class Lookup(NamedTuple):
             table.linear_step,
         )
 
+    def of_part(self, part: Part) -> Self:
+        """The lookup for rows that hold only a part's slots."""
+        bounds, fields = (frozen(array, np.int64) for array in (part.bounds, part.fields))
+        return self._replace(bounds=bounds, fields=fields, is_whole=False)
+
     def require_shape(self, read: list[int] | None) -> None:
         """Raise `ModelError` unless a network that reads [fields, dim] suits this table."""
         given = [len(self.bounds) - 1, self.dim]
@@ -50,13 +62,23 @@ class Lookup(NamedTuple):
 
     def gather(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Embeddings [rows, fields, dim], and each row's sum of linear weights."""
-        rows, fields = len(slots), len(self.bounds) - 1
+        values, linear = self.room(len(slots)), np.empty(len(slots), np.float32)
+        self.fill(slots, values, linear)
+        return values, linear
+
+    def room(self, rows: int) -> np.ndarray:
+        """An array for `fill` to write embeddings to, with a vector to spare after it."""
+        shape = rows, len(self.fields), self.dim
+        return np.empty(math.prod(shape) + LANES, np.float32)[:-LANES].reshape(shape)
+
+    def fill(
+        self, slots: np.ndarray, values: np.ndarray, linear: np.ndarray, start: float = 0.0
+    ) -> float:
+        """`look_up` from Python, where `values` is the whole model's `room`."""
         if slots.shape[1] < self.bounds[-1]:
             raise ValueError("The rows were encoded for another model.")
-        width = fields * self.dim
-        values, linear = np.empty(rows * width + LANES, np.float32), np.empty(rows, np.float32)
-        _gather(tuple(self), np.ascontiguousarray(slots, np.int32), values, width, linear)
-        return values[:-LANES].reshape(rows, fields, self.dim), linear
+        slots, stride = np.ascontiguousarray(slots, np.int32), values.shape[1] * self.dim
+        return _gather(tuple(self), slots, values.reshape(-1), stride, linear, start)
 
 
 def gather(table: Table, bounds: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,35 +114,38 @@ def _vector(table: Lookup, row: int, field: int, lane: int) -> Any:
 
 
 @borrowing
-def _linear(table: Lookup, row: int) -> np.float32:
-    """A row's linear weight, in units of `linear_step`."""
+def _linear(table: Lookup, row: int) -> np.float64:
+    """A row's linear weight, in units of `linear_step`. In float64, sums ignore their order."""
     end = (row + 1) * table.row_bytes
     if table.format == _FP32:
-        return read(table.records, end - 4, np.float32)
-    return np.float32(read(table.records, end - 2, np.int16))
+        return np.float64(read(table.records, end - 4, np.float32))
+    return np.float64(read(table.records, end - 2, np.int16))
 
 
 @borrowing
-def _first_items(table: Lookup, slots: np.ndarray, values: np.ndarray, at: int) -> np.float32:
+def _first_items(table: Lookup, slots: np.ndarray, values: np.ndarray, at: int) -> np.float64:
     """Write the embedding in each field's first slot, and sum those slots' linear codes.
 
-    Whole vectors are stored, in an order that overwrites each one's excess.
+    With every field to write, whole vectors are stored, in an order that overwrites their excess.
     """
-    fields = len(table.bounds) - 1
     for lane in range((table.dim - 1) // LANES * LANES, -1, -LANES):
-        for field in range(fields):
-            row = read(slots, table.bounds[field], np.int32)
-            store(values, at + field * table.dim + lane, LANES, _vector(table, row, field, lane))
-    linear = np.float32(0)
-    for field in range(fields):
-        linear += _linear(table, read(slots, table.bounds[field], np.int32))
+        for index in range(len(table.fields)):
+            row, field = read(slots, table.bounds[index], np.int32), table.fields[index]
+            vector, place = _vector(table, row, field, lane), at + field * table.dim + lane
+            if table.is_whole or table.dim - lane >= LANES:
+                store(values, place, LANES, vector)
+            else:
+                store(values, place, table.dim - lane, vector)
+    linear = np.float64(0)
+    for index in range(len(table.fields)):
+        linear += _linear(table, read(slots, table.bounds[index], np.int32))
     return linear
 
 
 @borrowing
-def _pool(table: Lookup, items: np.ndarray, field: int, values: np.ndarray, at: int) -> np.float32:
+def _pool(table: Lookup, items: np.ndarray, field: int, values: np.ndarray, at: int) -> np.float64:
     """Replace a list's first embedding by its mean; returns the change in its linear code."""
-    count, linear = 0, np.float32(0)
+    count, linear = 0, np.float64(0)
     while count < len(items) and items[count] != PADDING:
         linear += _linear(table, items[count])
         count += 1
@@ -128,39 +153,51 @@ def _pool(table: Lookup, items: np.ndarray, field: int, values: np.ndarray, at: 
         sums = splat(0)
         for item in range(count):
             sums += _vector(table, items[item], field, lane)
-        store(values, at + lane, table.dim - lane, sums * splat(1 / count))
-    return linear / np.float32(count) - _linear(table, items[0])
+        store(values, at + field * table.dim + lane, table.dim - lane, sums * splat(1 / count))
+    return linear / count - _linear(table, items[0])
 
 
 @borrowing
 def look_up(
-    table: Lookup, slots: np.ndarray, values: np.ndarray, stride: int, linear: np.ndarray
-) -> None:
+    table: Lookup,
+    slots: np.ndarray,
+    values: np.ndarray,
+    stride: int,
+    linear: np.ndarray,
+    start: float,
+) -> float:
     """Fill `linear` from the first rows of `slots`, and write their embeddings `stride` apart.
 
-    `values` needs `LANES` to spare. Any further rows of `slots` tell what to prefetch.
+    `values` needs `LANES` to spare. Any further rows of `slots` tell what to prefetch. Each row's
+    linear codes are added to `start`; the last row's sum is returned.
     """
-    fields, width = len(table.bounds) - 1, slots.shape[1]
+    fields, width, codes = len(table.fields), slots.shape[1], start
     for row in range(len(linear)):
         if row + _ROWS_AHEAD < len(slots):
             for slot in range(width):
                 record = slots[row + _ROWS_AHEAD, slot] * table.row_bytes
                 prefetch(table.records, record)
                 prefetch(table.records, record + table.row_bytes - 1)
-        codes = _first_items(table, slots[row], values, row * stride)
+        codes = start + _first_items(table, slots[row], values, row * stride)
         if table.bounds[fields] > fields:
-            for field in range(fields):
-                items = slots[row, table.bounds[field] : table.bounds[field + 1]]
+            for index in range(fields):
+                items = slots[row, table.bounds[index] : table.bounds[index + 1]]
                 if len(items) > 1:
-                    codes += _pool(table, items, field, values, row * stride + field * table.dim)
+                    codes += _pool(table, items, table.fields[index], values, row * stride)
         for slot in range(table.bounds[fields], width):
             if slots[row, slot] != PADDING:
                 codes += _linear(table, slots[row, slot])
         linear[row] = codes * table.linear_step
+    return codes
 
 
 @kernel
 def _gather(
-    table: tuple, slots: np.ndarray, values: np.ndarray, stride: int, linear: np.ndarray
-) -> None:
-    look_up(Lookup(*table), slots, values, stride, linear)
+    table: tuple,
+    slots: np.ndarray,
+    values: np.ndarray,
+    stride: int,
+    linear: np.ndarray,
+    start: float,
+) -> float:
+    return look_up(Lookup(*table), slots, values, stride, linear, start)

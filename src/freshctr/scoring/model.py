@@ -1,9 +1,10 @@
 """A model that scores raw rows."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,25 @@ import numpy as np
 
 from freshctr.artifact.model import Artifact
 from freshctr.errors import InputError, ModelError
-from freshctr.features.cells import NO_TIME, RowReader, chunk_cells
+from freshctr.features.encoded import Encoded
 from freshctr.features.keys import Cells
 from freshctr.kernels.threads import in_parts, thread_count
-from freshctr.logs import Chunk, table_chunk, time_value, wall_clock_now
-from freshctr.logs.tables import table_columns
+from freshctr.logs import Chunk
+from freshctr.logs.names import find_name
+from freshctr.logs.tables import is_scalar, table_columns
 from freshctr.scoring.backends import Runtime, open_backend
+from freshctr.scoring.part import Part, Ranker
+from freshctr.scoring.reading import Batches, Rows, check_names, row_names
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
-_FEW_ROWS = 32
 _ROWS_FOR_A_THREAD = 512
 _PIECE = 2048
 """Rows encoded at once: few enough that their keys stay in the cache."""
-_MOST_CELLS = 2**21
+_MOST_SPLITS = 64
+_MOST_REPEATED = 2**26
+
+Watcher = Callable[[np.ndarray, np.ndarray, int], None]
+"""Takes places among the slots, some rows' table rows there, and how often each row counts."""
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> "Model":
@@ -47,10 +54,18 @@ class Model:
         self.uses_time = any(field.kind == "calendar" for field in self.encoder.fields)
         self.threads = thread_count(threads)
         self.backend = open_backend(artifact, runtime)
-        self._source = source
-        self._layout = self.encoder.layout
-        has_lists = any(column.kind == "list" for column in self.input_schema.columns)
-        self._row_reader = None if has_lists else RowReader(self._layout)
+        self.watcher: Watcher | None = None
+        """Is shown every lookup. The server counts new ids with it."""
+        self._source, self._runtime = source, runtime
+        self._names = {column.name for column in self.input_schema.columns}
+        self._lists = {column.name for column in self.input_schema.columns if column.kind == "list"}
+        self._singles = self._names - self._lists | {self.input_schema.time or ""}
+        self._whole = Part(self.encoder, self._names, self.uses_time)
+        self._splits: dict[frozenset[str], tuple[Part, Part, Ranker]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        again = partial(Model, threads=self.threads, runtime=self._runtime, source=self._source)
+        return again, (self.artifact,)
 
     @property
     def version(self) -> str | None:
@@ -61,22 +76,45 @@ class Model:
         """A float32 probability for each row.
 
         Args:
-            rows: A pandas, Polars or Arrow table, a dict of columns or a list of dicts. Columns
-                are matched by name. A row without the time column is scored as of now.
+            rows: A pandas, Polars or Arrow table, a dict of columns, a list of dicts or one dict.
+                Columns are matched by name. A row without a time is scored as of now.
         """
-        if isinstance(rows, dict) and _SCALARS.issuperset(map(type, rows.values())):
+        reader = self._whole.reader
+        if isinstance(rows, dict) and self._is_one_row(rows):
             rows = [rows]
-        if isinstance(rows, list) and 0 < len(rows) <= _FEW_ROWS and self._row_reader:
-            with suppress(LookupError, TypeError, InputError):  # The general way names the fault.
-                return self.score_cells(self._row_reader.cells(rows, self._times(rows)), len(rows))
-        return self.score_chunk(table_chunk(rows, self.input_schema, timed=self.uses_time))
+        is_rows = isinstance(rows, list | tuple)
+        batches = reader.rows(rows) if is_rows else reader.columns(table_columns(rows))
+        return self._score(batches, self._whole, self.backend.score)
 
     def rank(self, context: Mapping[str, Any], candidates: Any) -> np.ndarray:
-        """The probability of each candidate, as `predict` gives it with `context` in every row."""
-        if isinstance(candidates, Sequence):
-            return self.predict([{**context, **candidate} for candidate in candidates])
-        shared = {name: [value] for name, value in context.items()}
-        return self.predict({**shared, **table_columns(candidates)})
+        """The probability of each candidate, as `predict` gives it with `context` in every row.
+
+        Args:
+            context: The values that the candidates share, which are encoded and looked up once.
+            candidates: Their other columns, as a table, a dict of columns or a list of dicts. A
+                candidate's own value comes before the context's.
+        """
+        if not isinstance(context, Mapping):
+            raise InputError("The context must map column names to values.")
+        if isinstance(candidates, list | tuple):
+            if not candidates:
+                return np.empty(0, np.float32)
+            names = row_names(candidates)
+            shared, own, ranker = self._split(names)
+            batches = own.reader.rows(_completed(candidates, names, context))
+        else:
+            columns = table_columns(candidates)
+            shared, own, ranker = self._split(frozenset(columns))
+            batches = own.reader.columns(columns)
+        try:
+            ((cells, _),) = shared.reader.rows([context])
+        except InputError as error:
+            raise InputError(str(error).replace("Row 1", "The context", 1)) from None
+        encoded = shared.encode(cells, 0, 1)
+        scores = self._score(batches, own, partial(ranker, encoded))
+        if self.watcher:
+            self.watcher(shared.slots, encoded.slots, len(scores))
+        return scores
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a folder, which may be absent, empty or another model."""
@@ -89,38 +127,58 @@ class Model:
 
     def score_chunk(self, chunk: Chunk) -> np.ndarray:
         """The probabilities of rows that were read with `input_schema`."""
-        step = max(_MOST_CELLS // max(self._layout.size, 1), _PIECE)
-        if chunk.size <= step:
-            return self.score_cells(chunk_cells(chunk, self._layout), chunk.size)
-        parts = [_slice(chunk, start, step) for start in range(0, chunk.size, step)]
-        return np.concatenate([self.score_chunk(part) for part in parts])
+        return self._score(self._whole.reader.chunk(chunk), self._whole, self.backend.score)
 
-    def score_cells(self, cells: Cells, size: int) -> np.ndarray:
-        """The probabilities of `size` rows in plain buffers."""
-        out = np.empty(size, np.float32)
+    def _is_one_row(self, given: dict[str, Any]) -> bool:
+        """Whether a dict holds one row's values, and not columns."""
+        if _SCALARS.issuperset(map(type, given.values())):
+            return True
+        singles = [given[found] for name in self._singles if (found := find_name(name, given))]
+        lists = [given[found] for name in self._lists if (found := find_name(name, given))]
+        items = (item for value in lists if not is_scalar(value) for item in value)
+        return bool(singles) and all(map(is_scalar, chain(singles, items)))
 
-        def score(start: int, stop: int) -> None:
+    def _split(self, names: frozenset[str]) -> tuple[Part, Part, Ranker]:
+        """The context's part and the candidates', when they have these names."""
+        split = self._splits.get(names)
+        if split is None:
+            check_names(names)
+            own_names = {name for name in self._names if find_name(name, names)}
+            time = self.input_schema.time
+            timed = bool(self.uses_time and time and find_name(time, names))
+            own = Part(self.encoder, own_names, timed)
+            shared = Part(self.encoder, self._names - own_names, self.uses_time and not timed)
+            if len(self._splits) >= _MOST_SPLITS:
+                self._splits.clear()
+            self._splits[names] = split = shared, own, self.backend.ranker(shared, own)
+        return split
+
+    def _score(
+        self, batches: Batches, part: Part, score: Callable[[Encoded, np.ndarray], None]
+    ) -> np.ndarray:
+        def work(cells: Cells, out: np.ndarray, start: int, stop: int) -> None:
             for first in range(start, stop, _PIECE):
                 last = min(first + _PIECE, stop)
-                encoded = self.encoder.encode(self._layout.keys(cells, first, last))
-                self.backend.score(encoded, out[first:last])
+                encoded = part.encode(cells, first, last)
+                score(encoded, out[first:last])
+                if self.watcher:
+                    self.watcher(part.slots, encoded.slots, 1)
 
-        in_parts(score, size, min(self.threads, size // _ROWS_FOR_A_THREAD))
-        return out
-
-    def _times(self, rows: list[Mapping[str, Any]]) -> np.ndarray:
-        schema = self.input_schema
-        if not self.uses_time:
-            return NO_TIME
-        if schema.time is None:
-            return np.array([wall_clock_now(schema)])
-        return np.array([time_value(row[schema.time], schema) for row in rows])
+        results = []
+        for cells, size in batches:
+            results.append(out := np.empty(size, np.float32))
+            in_parts(partial(work, cells, out), size, min(self.threads, size // _ROWS_FOR_A_THREAD))
+        return results[0] if len(results) == 1 else np.concatenate([*results, ()], dtype=np.float32)
 
 
-def _slice(chunk: Chunk, start: int, size: int) -> Chunk:
-    def part(values: Any) -> Any:
-        return values if values is None or len(values) == 1 else values[start : start + size]
-
-    columns = {name: part(array) for name, array in chunk.columns.items()}
-    size = min(size, chunk.size - start)
-    return replace(chunk, size=size, columns=columns, time=part(chunk.time))
+def _completed(candidates: Rows, names: frozenset[str], context: Mapping[str, Any]) -> Rows:
+    """The candidates, with the context's value in a column that only some of them have."""
+    if sum(map(len, candidates)) == len(names) * len(candidates):
+        return candidates
+    defaults = {name: context[name] for name in names if name in context}
+    if len(str(defaults)) * len(candidates) > _MOST_REPEATED:
+        raise InputError(
+            "Some candidates override the context, and its values are too large to repeat for "
+            "the rest. Give each column in the context, or else in every candidate."
+        )
+    return [{**defaults, **candidate} for candidate in candidates] if defaults else candidates

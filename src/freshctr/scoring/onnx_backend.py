@@ -9,6 +9,7 @@ from freshctr.artifact.table import Table
 from freshctr.errors import ModelError
 from freshctr.features.encoded import Encoded
 from freshctr.scoring.lookup import Lookup
+from freshctr.scoring.part import Part, Ranker
 from freshctr.scoring.probability import to_probabilities
 
 _PIECE_VALUES = 200_000
@@ -38,9 +39,32 @@ class OnnxBackend:
         for start in range(0, len(out), self._piece):
             piece = slice(start, start + self._piece)
             embeddings, linear = self._lookup.gather(encoded.slots[piece])
-            inputs = {"embeddings": embeddings, "numbers": numbers[piece]}
-            (logits,) = self._session.run(["logit"], {name: inputs[name] for name in self._inputs})
-            np.add(logits, linear, out=out[piece])
+            self._finish(embeddings, numbers[piece], linear, out[piece])
+
+    def ranker(self, shared: Part, own: Part) -> Ranker:
+        """Looks the context up once. The graph is opaque, and does all its work for each row."""
+        shared_lookup, own_lookup = map(self._lookup.of_part, (shared, own))
+
+        def rank(context: Encoded, candidates: Encoded, out: np.ndarray) -> None:
+            rows = min(len(out), self._piece)
+            embeddings, linear = self._lookup.room(rows), np.empty(rows, np.float32)
+            numbers = np.empty((rows, len(shared.numbers) + len(own.numbers)), np.float32)
+            codes = shared_lookup.fill(context.slots, embeddings, linear[:1])
+            embeddings[1:], numbers[:, shared.numbers] = embeddings[0], context.numbers
+            for start in range(0, len(out), rows):
+                size, piece = min(len(out) - start, rows), slice(start, start + rows)
+                own_lookup.fill(candidates.slots[piece], embeddings, linear[:size], codes)
+                numbers[:size, own.numbers] = candidates.numbers[piece]
+                self._finish(embeddings[:size], numbers[:size], linear[:size], out[piece])
+
+        return rank
+
+    def _finish(
+        self, embeddings: np.ndarray, numbers: np.ndarray, linear: np.ndarray, out: np.ndarray
+    ) -> None:
+        inputs = {"embeddings": embeddings, "numbers": numbers}
+        (logits,) = self._session.run(["logit"], {name: inputs[name] for name in self._inputs})
+        np.add(logits, linear, out=out)
         out += self._offset
         to_probabilities(out)
 

@@ -103,54 +103,62 @@ def usable_instructions() -> list[str]:
     return [name for name in _INSTRUCTIONS if name in usable]
 
 
-def tile_multiplier(instructions: str | None = None) -> Any:
-    """`multiply_tile`, built on the named instructions or else the fastest."""
+def tile_multiplier(rows: int, instructions: str | None = None) -> Any:
+    """A product for tiles of `rows`, built on the named instructions or else the fastest."""
 
     @intrinsic
-    def multiply_tile(_: Any, codes: Any, weights: Any, inputs: Any, sums: Any) -> Any:
-        """sums[TILE_ROWS, TILE_OUTPUTS] = codes[TILE_ROWS, inputs] @ `tiled` weights."""
+    def multiply(
+        _: Any, codes: Any, weights: Any, inputs: Any, strips: Any, start: Any, sums: Any
+    ) -> Any:
+        """sums[rows, TILE_OUTPUTS] = start + codes[rows, inputs] @ `tiled` weights.
+
+        Only the inputs in `strips` count. A strip is `LANES` inputs, named by its first.
+        """
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             chosen = _INSTRUCTIONS[instructions or usable_instructions()[0]]
-            code_start = address(context, builder, codes, args[0], _I32(0))
-            weight_start = address(context, builder, weights, args[1], _I32(0))
-            out = address(context, builder, sums, args[3], _I32(0))
-            for start in range(0, TILE_OUTPUTS // LANES, chosen.vectors):
-                vectors = range(start, start + chosen.vectors)
-                _sweep(builder, chosen, vectors, code_start, weight_start, args[2], out)
+            pointers = [
+                address(context, builder, kind, value, _I32(0)) if kind != types.intp else value
+                for kind, value in zip(signature.args, args, strict=True)
+            ]
+            count = context.make_array(strips)(context, builder, args[3]).nitems
+            width = min(chosen.vectors * TILE_ROWS // rows, TILE_OUTPUTS // LANES)
+            for first in range(0, TILE_OUTPUTS // LANES, width):
+                cells = list(product(range(rows), range(first, first + width)))
+                _sweep(builder, chosen.accumulate, cells, pointers, count)
 
-        return types.void(codes, weights, types.intp, sums), generate
+        return types.void(codes, weights, types.intp, strips, start, sums), generate
 
-    return multiply_tile
+    return multiply
 
 
 def _sweep(
-    builder: Any,
-    instructions: _Instructions,
-    vectors: range,
-    codes: Any,
-    weights: Any,
-    inputs: Any,
-    out: Any,
+    builder: Any, accumulate: Any, cells: list[tuple[int, int]], operands: list[Any], count: Any
 ) -> None:
-    """Emit one pass over the inputs, which keeps the sums for `vectors` in registers."""
+    """Emit one pass over the strips, with the sums of each (row, vector) cell in a register."""
+    codes, weights, inputs, strips, start, out = operands
     size = inputs.type
 
-    def at(start: Any, line: int, index: Any, width: int) -> Any:
+    def at(array: Any, line: int, index: Any, width: int) -> Any:
         offset = builder.add(builder.mul(inputs, size(line)), index)
-        return builder.gep(start, [builder.mul(offset, size(width))])
+        return builder.gep(array, [builder.mul(offset, size(width))])
 
-    cells = product(range(TILE_ROWS), vectors)
-    sums = {cell: cgutils.alloca_once_value(builder, _WORDS(0)) for cell in cells}
-    with cgutils.for_range_slice(builder, size(0), inputs, size(GROUP)) as (index, _):
-        for (row, vector), register in sums.items():
+    sums = {
+        (row, vector): cgutils.alloca_once_value(
+            builder, load_from(builder, builder.gep(start, [size(vector * LANES)]), _WORDS)
+        )
+        for row, vector in cells
+    }
+    with cgutils.for_range(builder, count) as loop:
+        strip = builder.load(builder.gep(strips, [loop.index]))
+        for lane, ((row, vector), register) in product(range(0, LANES, GROUP), sums.items()):
+            index = builder.add(strip, size(lane))
             group = broadcast(builder, load_from(builder, at(codes, row, index, 1), _I32))
             factors = load_from(builder, at(weights, vector, index, LANES), _WORDS)
-            updated = instructions.accumulate(builder, builder.load(register), group, factors)
-            builder.store(updated, register)
+            builder.store(accumulate(builder, builder.load(register), group, factors), register)
     for (row, vector), register in sums.items():
         place = builder.gep(out, [size(row * TILE_OUTPUTS + vector * LANES)])
         builder.store(builder.load(register), builder.bitcast(place, _WORDS.as_pointer()), align=4)
 
 
-multiply_tile = tile_multiplier()
+multiply_tile, multiply_row = tile_multiplier(TILE_ROWS), tile_multiplier(1)
