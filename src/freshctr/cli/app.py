@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import freshctr
+from freshctr.cli.backtest import backtest
 from freshctr.cli.demo import demo
 from freshctr.cli.download import download
 from freshctr.cli.evaluate import evaluate
@@ -38,6 +39,7 @@ for command in (
     train,
     predict,
     evaluate,
+    backtest,
     update,
     promote,
     export,

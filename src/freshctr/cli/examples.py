@@ -13,6 +13,8 @@ EXAMPLES = {
         "predict model - --out - < today.csv",
     ],
     "evaluate": ["evaluate model today.csv --by device", "evaluate new today.csv --against live"],
+    "serve": ["serve model", "serve live --host 0.0.0.0 --port 8080 --workers 4"],
+    "backtest": ["backtest logs/", "backtest logs/ --scheme half-life:3d --report backtest.html"],
     "export": ["export model --out model.onnx"],
 }
 

@@ -1,0 +1,1 @@
+"""`freshctr serve`: one model over HTTP, without torch."""

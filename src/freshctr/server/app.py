@@ -1,0 +1,127 @@
+"""The RSGI application: who may ask, which route answers, and how a fault is told."""
+
+import hmac
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from freshctr.errors import InputError
+from freshctr.logs.arrays import show
+from freshctr.progress import notes
+from freshctr.scoring.model import Model
+from freshctr.server import json_api, kserve
+from freshctr.server.messages import (
+    TOO_DEEP,
+    RefusedError,
+    Reply,
+    Request,
+    discard_body,
+    error_reply,
+    json_reply,
+    read_body,
+)
+from freshctr.server.metrics import Metrics
+from freshctr.server.openapi import description
+from freshctr.server.settings import ServerSettings
+
+_MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?/?")
+
+
+class Route(NamedTuple):
+    """One of the things that can be asked."""
+
+    name: str
+    method: str
+    answer: Callable[..., Any]
+    """A GET's takes nothing and gives the reply. A POST's scores a request, as in `json_api`."""
+    is_public: bool = False
+
+
+class App:
+    """Scores on the event loop, with no `await` once the model is chosen: a reply has one model."""
+
+    def __init__(self, settings: ServerSettings, model: Model, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+        self.serve(model)
+        name = settings.name
+
+        def get(route: str, document: Callable[[], Any], is_public: bool = False) -> Route:
+            return Route(route, "GET", lambda: json_reply(document()), is_public)
+
+        health = get("health", lambda: {"live": True, "ready": True}, is_public=True)
+        self._routes = {
+            "/predict": Route("predict", "POST", json_api.predict),
+            "/rank": Route("rank", "POST", json_api.rank),
+            "/metrics": Route("metrics", "GET", metrics.scrape),
+            "/openapi.json": get("metadata", lambda: description(self.model, settings)),
+            **dict.fromkeys(["/v2", "/v2/"], get("metadata", lambda: kserve.SERVER)),
+            **dict.fromkeys(["/health", "/ready", "/v2/health/live", "/v2/health/ready"], health),
+        }
+        self._model_routes = {
+            None: get("metadata", lambda: kserve.model_metadata(self.model, name)),
+            "/ready": get("health", lambda: {"name": name, "ready": True}),
+            "/infer": Route("infer", "POST", partial(kserve.infer, name=name)),
+        }
+
+    def serve(self, model: Model) -> None:
+        """Answer with this model from now on."""
+        self.model = model
+        self._metrics.watch(model)
+
+    async def __rsgi__(self, scope: Any, protocol: Any) -> None:
+        started, headers = time.perf_counter(), scope.headers
+        route, named = self._find(scope.path)
+        try:
+            self._admit(route, scope, headers)
+            body = await read_body(headers, protocol, self._settings.max_body)
+            reply = self._answer(route, named, Request(headers, body))
+        except RefusedError as refusal:
+            reply = error_reply(refusal.status, str(refusal), refusal.headers)
+        except InputError as error:
+            reply = error_reply(400, str(error))
+        except RecursionError:
+            reply = error_reply(400, TOO_DEEP)
+        except Exception:
+            notes.exception("A request failed through a fault in freshctr.")
+            reply = error_reply(500, "The server failed; its log has the cause.")
+        if reply.status > 400:
+            await discard_body(protocol)
+        protocol.write_bytes(*reply)
+        seconds = time.perf_counter() - started
+        self._metrics.count_request(route.name if route else "unknown", reply.status, seconds)
+
+    def _find(self, path: str) -> tuple[Any, re.Match[str] | None]:
+        """The route, if there is one, and the model that the path names, if it does."""
+        if route := self._routes.get(path):
+            return route, None
+        named = _MODEL_PATH.fullmatch(path)
+        return named and self._model_routes[named[3]], named
+
+    def _admit(self, route: Route | None, scope: Any, headers: Any) -> None:
+        token = self._settings.token
+        if token and not (route and route.is_public):
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            matches = hmac.compare_digest(given.strip().encode(), token.encode())
+            if scheme.lower() != "bearer" or not matches:
+                message = "Send the server's token in the header `Authorization: Bearer TOKEN`."
+                raise RefusedError(HTTPStatus.UNAUTHORIZED, message, www_authenticate="Bearer")
+        if route is None:
+            message = f"There is nothing at {show(scope.path)}; /openapi.json lists the paths."
+            raise RefusedError(HTTPStatus.NOT_FOUND, message)
+        if scope.method != route.method and (scope.method, route.method) != ("HEAD", "GET"):
+            message = f"This path takes {route.method}."
+            raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, message, allow=route.method)
+
+    def _answer(self, route: Route, named: re.Match[str] | None, request: Request) -> Reply:
+        model, name = self.model, self._settings.name
+        if named and (named[1] != name or named[2] not in (None, model.version)):
+            message = f"This server has only the model {name!r}, at version {model.version}."
+            raise RefusedError(HTTPStatus.NOT_FOUND, message)
+        if route.method == "GET":
+            return route.answer()
+        scores, reply = route.answer(model, request, self._settings.max_rows)
+        self._metrics.count_scores(scores)
+        return reply

@@ -1,0 +1,103 @@
+"""The OpenAPI description, with the columns of the model that is being served."""
+
+from typing import Any
+
+import freshctr
+from freshctr.scoring.model import Model
+from freshctr.server.json_api import example_ranking, example_row
+from freshctr.server.kserve import OUTPUT
+from freshctr.server.settings import ServerSettings
+from freshctr.server.tensors import DATATYPES
+
+Json = dict[str, Any]
+
+_TEXT, _ANY_OBJECT = {"type": "string"}, {"type": "object"}
+_PROBABILITY = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+_ID = {"type": ["string", "integer", "null"]}
+_KINDS = {
+    "id": _ID,
+    "number": {"type": ["number", "null"]},
+    "list": {"type": ["array", "string", "null"], "items": _ID},
+}
+_TIME = _ID | {"description": "As in the log, or ISO 8601, or Unix time. Default: now."}
+
+
+def description(model: Model, settings: ServerSettings) -> Json:
+    """The OpenAPI 3.1 document."""
+    schema, most = model.input_schema, settings.max_rows
+    columns = {column.name: _KINDS[column.kind] for column in schema.columns}
+    required = [name for name in columns if name != schema.position]
+    columns |= {schema.time: _TIME} if model.uses_time and schema.time else {}
+    some = {"type": "object", "properties": columns}
+    rows = _object(rows=_list(some | {"required": required}, maxItems=most))
+    ranking = _object(context=some, candidates=_list(some, maxItems=most))
+    scores = _object(probabilities=_list(_PROBABILITY), model_version=_TEXT)
+    health = _get("Whether the server is up", _object(ready={"type": "boolean"}), security=[])
+    model_path = f"/v2/models/{settings.name}"
+    paths = {
+        "/predict": _post("Score rows", rows, {"rows": [example_row(model)]}, scores),
+        "/rank": _post(
+            "Score candidates that share a context. Each column must be in one or the other",
+            ranking,
+            example_ranking(model),
+            scores,
+        ),
+        **dict.fromkeys(["/health", "/ready", "/v2/health/live", "/v2/health/ready"], health),
+        "/metrics": _get("Prometheus metrics", _TEXT, "text/plain"),
+        "/v2": _get("The server's name and extensions", _object(extensions=_list(_TEXT))),
+        model_path: _get("The model's tensors", _object(inputs=_list(_ANY_OBJECT))),
+        f"{model_path}/ready": _get("Whether the model is ready", _object(name=_TEXT)),
+        f"{model_path}/infer": _infer(model),
+    }
+    document: Json = {
+        "openapi": "3.1.0",
+        "info": {"title": f"freshctr: {settings.name}", "version": freshctr.__version__},
+        "paths": paths,
+    }
+    if settings.token:
+        scheme = {"token": {"type": "http", "scheme": "bearer"}}
+        document |= {"components": {"securitySchemes": scheme}, "security": [{"token": []}]}
+    return document
+
+
+def _infer(model: Model) -> Json:
+    shape = _list({"type": "integer", "minimum": 0}, minItems=1, maxItems=2)
+    tensor = _object(name=_TEXT, shape=shape, datatype={"enum": DATATYPES}, data={"type": "array"})
+    request = _object(inputs=_list(tensor, minItems=1))
+    request["properties"] |= {"id": _TEXT, "outputs": _list(_object(name={"const": OUTPUT}))}
+    inputs = [
+        {"name": name, "shape": [1], "datatype": "FP32" if value == 1 else "BYTES"}
+        | {"data": value if isinstance(value, list) else [value]}
+        for name, value in example_row(model).items()
+    ]
+    reply = _object(model_name=_TEXT, model_version=_TEXT, outputs=_list(tensor))
+    summary = "Open Inference Protocol: one tensor for each column. Binary tensors work too"
+    operation = _post(summary, request, {"inputs": inputs}, reply)
+    operation["post"]["responses"]["200"]["content"]["application/octet-stream"] = {}
+    return operation
+
+
+def _object(**properties: Any) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _list(items: Json, **limits: int) -> Json:
+    return {"type": "array", "items": items, **limits}
+
+
+def _responses(schema: Json, media: str = "application/json") -> Json:
+    fault = {"application/json": {"schema": _object(error=_TEXT)}}
+    return {
+        "200": {"description": "The answer", "content": {media: {"schema": schema}}},
+        "4XX": {"description": "What is wrong with the request", "content": fault},
+    }
+
+
+def _get(summary: str, reply: Json, media: str = "application/json", **rest: Any) -> Json:
+    return {"get": {"summary": summary, "responses": _responses(reply, media), **rest}}
+
+
+def _post(summary: str, request: Json, example: Json, reply: Json) -> Json:
+    content = {"application/json": {"schema": request, "example": example}}
+    body = {"required": True, "content": content}
+    return {"post": {"summary": summary, "requestBody": body, "responses": _responses(reply)}}

@@ -1,0 +1,22 @@
+"""What a server is told when it starts."""
+
+from dataclasses import dataclass, field
+
+TOKEN_VARIABLE = "FRESHCTR_TOKEN"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerSettings:
+    """Each worker gets a copy."""
+
+    host: str = "127.0.0.1"
+    port: int = 8000
+    name: str = "ctr"
+    """The model's name in the Open Inference Protocol."""
+    workers: int = 1
+    max_body: int = 16 * 2**20
+    """Bytes, both as sent and after decompression."""
+    max_rows: int = 100_000
+    token: str | None = field(default=None, repr=False)
+    allow_anonymous: bool = False
+    """Whether to listen beyond loopback without a token."""

@@ -1,0 +1,107 @@
+"""How a model that is saved to the served folder reaches the workers.
+
+The main process copies each new model to a private folder, verifies it, tries it, and then points
+one link at it. Workers map only those copies, which nothing ever overwrites.
+"""
+
+import os
+import shutil
+import time
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+
+from freshctr.artifact.folder import copy_folder
+from freshctr.artifact.listing import Listing
+from freshctr.artifact.model import Artifact
+from freshctr.errors import ModelError
+from freshctr.progress import notes
+from freshctr.scoring.model import Model
+from freshctr.server.json_api import example_ranking, example_row
+
+POLL_SECONDS = 0.2
+_RETRY_SECONDS = 60
+_LINK = "live"
+
+
+def live_copy(private: Path) -> Path:
+    """The copy that workers should be serving."""
+    return private / (private / _LINK).readlink()
+
+
+def open_copy(folder: Path) -> Model:
+    """A model whose table is mapped, and whose kernels are ready for the first request."""
+    model = Model(Artifact.read(folder, mapped=True), threads=1)
+    row = example_row(model)
+    scores = [
+        model.predict([row]),
+        model.predict({name: [value, value] for name, value in row.items()}),
+        model.rank(**example_ranking(model)),
+    ]
+    if not np.isfinite(np.concatenate(scores)).all():
+        raise ModelError("The model is unsound: its scores are not numbers.")
+    return model
+
+
+class Publisher:
+    """Keeps the link in `private` at a sound copy of the newest sound model in `source`."""
+
+    def __init__(self, source: Path, private: Path) -> None:
+        self._source, self._private = source, private
+        self._copies: list[Path] = []
+        self._made = 0
+        self.model = self._publish()
+
+    def follow(self, stop: Event) -> None:
+        """Try the folder whenever it has changed and then been still, until `stop` is set."""
+        seen = tried = fault = None
+        tried_at = time.monotonic()
+        while not stop.wait(POLL_SECONDS):
+            before, seen = seen, _files(self._source)
+            is_due = seen != tried or (fault and time.monotonic() > tried_at + _RETRY_SECONDS)
+            if seen != before or not is_due:
+                continue
+            tried, tried_at = seen, time.monotonic()
+            try:
+                self._swap()
+                fault = None
+            except Exception as error:  # Whatever the fault, the old model must go on serving.
+                if fault != (fault := str(error)):
+                    notes.error(f"Still serving {self.model.version}. {fault}")
+
+    def _swap(self) -> None:
+        old = self.model
+        if Listing.read(self._source).checksum.startswith(old.version or ""):
+            return
+        self.model = self._publish()
+        notes.info(f"Serving {self.model.version} in place of {old.version}.")
+        if added := [name for name in example_row(self.model) if name not in example_row(old)]:
+            notes.warning(f"Requests now need these columns too: {', '.join(added)}.")
+
+    def _publish(self) -> Model:
+        self._made += 1
+        copy = self._private / f"model-{self._made}"
+        link = self._private / f"{_LINK}-{self._made}"
+        try:
+            copy_folder(self._source, copy, training=False)
+            model = open_copy(copy)
+            link.symlink_to(copy.name)
+            link.replace(self._private / _LINK)
+        except BaseException:
+            shutil.rmtree(copy, ignore_errors=True)
+            raise
+        self._copies.append(copy)
+        if len(self._copies) > 2:  # A worker may be opening the last; a mapping outlives its file.
+            shutil.rmtree(self._copies.pop(0), ignore_errors=True)
+        return model
+
+
+def _files(folder: Path) -> set[tuple]:
+    """What changes when any of a folder's files does."""
+    try:
+        with os.scandir(folder) as entries:
+            found = [(entry.name, entry.stat()) for entry in entries]
+    except OSError:
+        return set()
+    return {(name, at.st_ino, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for name, at in found}

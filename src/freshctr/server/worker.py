@@ -1,0 +1,75 @@
+"""A worker process: the application, and what it does between requests."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import shutil
+import signal
+import struct
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from freshctr.progress import notes
+from freshctr.scoring.model import Model
+from freshctr.server.app import App
+from freshctr.server.metrics import IdTally, Metrics
+from freshctr.server.settings import ServerSettings
+from freshctr.server.swaps import POLL_SECONDS, live_copy, open_copy
+from freshctr.server.tensors import read_inputs
+
+_POLLS_PER_PUBLISH = 5
+
+
+class Worker:
+    """What Granian calls, once it has built one in each process."""
+
+    def __init__(self, settings: ServerSettings, private: Path) -> None:
+        self._private, self._copy = private, live_copy(private)
+        self._metrics = Metrics(private / "metrics")
+        self._app = App(settings, open_copy(self._copy), self._metrics)
+        self.__rsgi__ = self._app.__rsgi__
+        load_kernels(self._app.model)
+        gc.collect()
+        gc.freeze()  # A full collection would otherwise walk all of Numba in mid-request.
+
+    def __rsgi_init__(self) -> None:
+        self._upkeep = asyncio.get_event_loop().create_task(self._keep_up())
+
+    def __rsgi_del__(self) -> None:
+        """Every reply is out. Granian's threads would panic if Python shut down under them."""
+        os._exit(0)
+
+    async def _keep_up(self) -> None:
+        parent = multiprocessing.parent_process()
+        for poll in count():
+            await asyncio.sleep(POLL_SECONDS)
+            if parent and not parent.is_alive():  # It was killed, and cannot clean up or stop us.
+                shutil.rmtree(self._private, ignore_errors=True)
+                signal.raise_signal(signal.SIGTERM)
+                return
+            if poll % _POLLS_PER_PUBLISH == 0:
+                self._metrics.publish()
+            await self._follow_link()
+
+    async def _follow_link(self) -> None:
+        try:
+            copy = live_copy(self._private)
+        except OSError:
+            return
+        if copy != self._copy:
+            self._copy = copy
+            try:
+                self._app.serve(await asyncio.to_thread(open_copy, copy))
+            except Exception as error:  # Whatever the fault, the old model must go on serving.
+                notes.error(f"A worker is still serving {self._app.model.version}. {error}")
+
+
+def load_kernels(model: Model) -> None:
+    """Compile the server's own kernels, or load them from the cache, before a request waits."""
+    tensor = {"name": "", "datatype": "BYTES", "shape": [1], "parameters": {"binary_data_size": 4}}
+    read_inputs([tensor], memoryview(struct.pack("<I", 0)), 1)
+    IdTally(model)(np.empty(0, np.int64), np.empty((0, 0), np.int32), 1)
+    Metrics(Path()).count_scores(np.empty(0, np.float32))
