@@ -1,12 +1,15 @@
-"""Servers on loopback: a plain web server, and a stand-in for the Hugging Face Hub."""
+"""Servers on loopback: plain web, and stand-ins for the Hugging Face Hub and Cloud Storage."""
 
 import hashlib
 import json
+import pickle
 import re
+import subprocess
+import sys
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 REPOSITORY = "datasets/criteo/CriteoClickLogs"
 COMMIT = "c" * 40
@@ -33,6 +36,11 @@ class Files(BaseHTTPRequestHandler):
             server.fetched.append(name)
         return self.send(status, body, headers, server.cut_at)
 
+    def send_json(self, reply):
+        if not reply:
+            return self.send(404, b"", {"X-Error-Code": "EntryNotFound"})
+        return self.send(200, json.dumps(reply).encode(), {})
+
     def send(self, status, body, headers, cut_at=None):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
@@ -57,9 +65,13 @@ class Hub(Files):
             reply = {"id": REPOSITORY, "sha": COMMIT, "cardData": {"license": "cc-by-nc-sa-4.0"}}
         else:
             reply = None
-        if not reply:
-            return self.send(404, b"", {"X-Error-Code": "EntryNotFound"})
-        return self.send(200, json.dumps(reply).encode(), {})
+        return self.send_json(reply)
+
+    def do_POST(self):
+        asked = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        paths = [path for name, path in parse_qsl(asked) if name == "paths"]
+        found = [entry for entry in self.tree("", recursive=True) if entry["path"] in paths]
+        self.send(200, json.dumps(found).encode(), {})
 
     def tree(self, folder, recursive):
         entries = {}
@@ -76,6 +88,27 @@ class Hub(Files):
         ]
 
 
+class CloudStorage(Files):
+    """The reading part of the JSON API, for one bucket called `logs`."""
+
+    def do_GET(self):
+        url, files = urlsplit(self.path), self.server.files
+        query = dict(parse_qsl(url.query))
+        bucket, listed, name = unquote(url.path).removeprefix("/storage/v1/b/").partition("/o")
+        name = name.removeprefix("/")
+        if bucket != "logs" or not listed:
+            return self.send_json(bucket == "logs" and {"name": bucket})
+        if query.get("alt") == "media":
+            return self.send_file(name)
+        if name:
+            return self.send_json(name in files and self.describe(name))
+        names = sorted(name for name in files if name.startswith(query.get("prefix", "")))
+        return self.send_json({"items": list(map(self.describe, names))})
+
+    def describe(self, name):
+        return {"bucket": "logs", "name": name, "size": str(len(self.server.files[name]))}
+
+
 @contextmanager
 def serving(handler, files):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -88,3 +121,19 @@ def serving(handler, files):
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def cloud_storage(files):
+    """Its URL. It needs a process of its own, as Arrow makes some requests holding the GIL."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, __file__], **pipes) as process:
+        pickle.dump(files, process.stdin)
+        yield pickle.load(process.stdout)
+
+
+if __name__ == "__main__":
+    with serving(CloudStorage, pickle.load(sys.stdin.buffer)) as own:
+        pickle.dump(own.url, sys.stdout.buffer)
+        sys.stdout.flush()
+        sys.stdin.read()

@@ -2,12 +2,11 @@
 
 import gzip
 import io
-import os
 
 import pyarrow as pa
 import pytest
 from logs.reading import read, refusal, seconds
-from logs.servers import Files, serving
+from logs.servers import REPOSITORY, Files, cloud_storage, serving
 from pyarrow import fs, parquet
 
 from freshctr.logs import open_log
@@ -24,39 +23,42 @@ def parquet_bytes():
 
 
 FILES = {"a.csv": CSV, "a.csv.gz": gzip.compress(CSV), "a.parquet": parquet_bytes()}
+DAYS = {f"ads/day=2025-03-0{n}/{name}": FILES[name] for n, name in enumerate(FILES, 1)}
+STORED = DAYS | {"ads/_SUCCESS": b"done", "my ads/a b.csv": CSV}
 
-
-@pytest.fixture(scope="module", autouse=True)
-def loopback_only():
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
-                patch.delenv(name)
-        for name in ("NETRC", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-            patch.setenv(name, os.devnull)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_ACCESS_KEY_ID", "test")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-        yield patch
+pytestmark = pytest.mark.usefixtures("loopback_only")
 
 
 @pytest.fixture(scope="module")
-def bucket(loopback_only):
+def s3(loopback_only):
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     loopback_only.setenv("AWS_ENDPOINT_URL", endpoint)
-    s3 = fs.S3FileSystem(region="us-east-1", endpoint_override=endpoint, allow_bucket_creation=True)
-    s3.create_dir("logs")
-    days = {f"ads/day=2025-03-0{n}/{name}": FILES[name] for n, name in enumerate(FILES, 1)}
-    for name, content in (days | {"ads/_SUCCESS": b"done", "my ads/a b.csv": CSV}).items():
-        with s3.open_output_stream(f"logs/{name}", compression=None) as file:
+    store = fs.S3FileSystem(
+        region="us-east-1", endpoint_override=endpoint, allow_bucket_creation=True
+    )
+    store.create_dir("logs")
+    for name, content in STORED.items():
+        with store.open_output_stream(f"logs/{name}", compression=None) as file:
             file.write(content)
     yield "s3://logs"
     server.stop()
+
+
+@pytest.fixture
+def gs(monkeypatch):
+    with cloud_storage(STORED) as url:
+        monkeypatch.setenv("CLOUD_STORAGE_EMULATOR_ENDPOINT", url)
+        yield "gs://anonymous@logs"  # or else the client looks for credentials
+
+
+@pytest.fixture
+def hf(hub):
+    hub.files |= STORED
+    return f"hf://{REPOSITORY}"
 
 
 @pytest.fixture
@@ -65,19 +67,27 @@ def web():
         yield server
 
 
-def test_s3_folders_globs_and_files(bucket):
+@pytest.mark.parametrize("scheme", ["s3", "gs", "hf"])
+def test_folders_globs_and_files(scheme, request):
+    bucket = request.getfixturevalue(scheme)
     found = read(f"{bucket}/ads/")
     assert found["site"] == SITES * 3
     assert sorted(set(found["@time"])) == seconds("2025-03-01", "2025-03-02", "2025-03-03")
     assert read(f"{bucket}/ads", last="1d")["@time"] == seconds("2025-03-03") * len(SITES)
     assert read(f"{bucket}/my ads/a b.csv") == EXPECTED
     names = [file.name for file in open_log(f"{bucket}/ads/*/*.csv*").files]
-    assert names == [f"{bucket}/ads/day=2025-03-01/a.csv", f"{bucket}/ads/day=2025-03-02/a.csv.gz"]
+    shown = bucket.replace("anonymous@", "")
+    assert names == [f"{shown}/ads/day=2025-03-01/a.csv", f"{shown}/ads/day=2025-03-02/a.csv.gz"]
     assert len(open_log(bucket).files) == 4
+    assert f"no file or folder '{shown}/nothing'" in refusal(f"{bucket}/nothing")
 
 
-def test_s3_names_what_is_absent(bucket):
-    assert "no file or folder 's3://logs/nothing'" in refusal(f"{bucket}/nothing")
+def test_days_outside_the_window_are_never_fetched(hf, hub):
+    read(f"{hf}/ads", since="2025-03-02", until="2025-03-02")
+    assert set(hub.fetched) == {"ads/day=2025-03-02/a.csv.gz"}
+
+
+def test_an_absent_bucket_is_named(s3):
     assert "no file or folder 's3://other/ads'" in refusal("s3://other/ads")
 
 

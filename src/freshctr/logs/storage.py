@@ -126,7 +126,9 @@ def storage_at(place: str) -> tuple[Storage, str]:
         from fsspec.implementations.arrow import ArrowFSWrapper
         from pyarrow.fs import FileSystem
 
-        filesystem, bucket = FileSystem.from_uri(f"{scheme}://{host}")
+        # By default Google's client tries again for a quarter of an hour, without a word.
+        options = f"?retry_limit_seconds={_SILENT_SECONDS}" if scheme == "gs" else ""
+        filesystem, bucket = FileSystem.from_uri(f"{scheme}://{host}{options}")
         return _Buckets(ArrowFSWrapper(filesystem, skip_instance_cache=True)), bucket + rest
     if scheme == "hf":
         from huggingface_hub import HfFileSystem
