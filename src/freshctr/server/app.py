@@ -13,15 +13,14 @@ from freshctr.logs.arrays import show
 from freshctr.progress import notes
 from freshctr.scoring.model import Model
 from freshctr.server import json_api, kserve
+from freshctr.server.body import Body
 from freshctr.server.messages import (
     TOO_DEEP,
     RefusedError,
     Reply,
     Request,
-    discard_body,
     error_reply,
     json_reply,
-    read_body,
 )
 from freshctr.server.metrics import Metrics
 from freshctr.server.openapi import description
@@ -74,10 +73,11 @@ class App:
     async def __rsgi__(self, scope: Any, protocol: Any) -> None:
         started, headers = time.perf_counter(), scope.headers
         route, named = self._find(scope.path)
+        body = Body(headers, protocol)
         try:
             self._admit(route, scope, headers)
-            body = await read_body(headers, protocol, self._settings.max_body)
-            reply = self._answer(route, named, Request(headers, body))
+            request = Request(headers, await body.read(self._settings.max_body))
+            reply = self._answer(route, named, request)
         except RefusedError as refusal:
             reply = error_reply(refusal.status, str(refusal), refusal.headers)
         except InputError as error:
@@ -87,11 +87,11 @@ class App:
         except Exception:
             notes.exception("A request failed through a fault in freshctr.")
             reply = error_reply(500, "The server failed; its log has the cause.")
-        if reply.status > 400:
-            await discard_body(protocol)
         protocol.write_bytes(*reply)
         seconds = time.perf_counter() - started
         self._metrics.count_request(route.name if route else "unknown", reply.status, seconds)
+        if reply.status > 400:
+            await body.discard()
 
     def _find(self, path: str) -> tuple[Any, re.Match[str] | None]:
         """The route, if there is one, and the model that the path names, if it does."""

@@ -1,22 +1,15 @@
 """Requests and replies as the APIs see them: whole, and within the limits."""
 
-import asyncio
 import json
-import zlib
-from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import orjson
-from granian.rsgi import RSGIReadError
 
 from freshctr.errors import InputError
 
-BODY_SECONDS = 30
 TOO_DEEP = "The JSON is nested too deeply."
 JSON = [("content-type", "application/json")]
-_DISCARD_SECONDS = 5
-_ANY_WRAPPER = zlib.MAX_WBITS | 32
 
 
 class RefusedError(InputError):
@@ -69,70 +62,15 @@ def json_object(text: bytes) -> dict[str, Any]:
     return document
 
 
+def too_large(fault: str, flag: str) -> RefusedError:
+    """The refusal of a request that is over the limit which `flag` sets."""
+    message = f"{fault}. Send fewer rows at once, or raise the server's {flag}."
+    return RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+
+
 def check_rows(count: int, limit: int) -> None:
     """Refuse a request of more than `limit` rows."""
     if count > limit:
-        raise _too_large(f"The request has {count:,} rows, over the limit of {limit:,}", "rows")
-
-
-async def read_body(headers: Any, protocol: Any, limit: int) -> bytes:
-    """The body, decompressed. No more than `limit` bytes of either form are ever held."""
-    length = headers.get("content-length", "")
-    is_sized = length.isdecimal() and "transfer-encoding" not in headers
-    if is_sized and int(length) > limit:
-        raise _body_too_large(limit)
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            body: bytes = await (protocol.read() if is_sized else _read_pieces(protocol, limit))
-    except TimeoutError:
-        message = f"The body did not arrive within {BODY_SECONDS} seconds."
-        raise RefusedError(HTTPStatus.REQUEST_TIMEOUT, message) from None
-    except RSGIReadError:
-        raise InputError("The body is cut short.") from None
-    encoding = headers.get("content-encoding")
-    return _decompressed(body, encoding.lower(), limit) if encoding else body
-
-
-async def discard_body(protocol: Any) -> None:
-    """Let a client finish sending. Many read no reply until they have, and would see a reset."""
-    with suppress(TimeoutError, RuntimeError):  # Granian's errors, as for a body already read.
-        async with asyncio.timeout(_DISCARD_SECONDS):
-            async for _ in protocol.reader():
-                pass
-
-
-async def _read_pieces(protocol: Any, limit: int) -> bytes:
-    body = bytearray()
-    pieces = aiter(protocol.reader())
-    async for piece in pieces:
-        body += piece
-        if len(body) > limit:
-            raise _body_too_large(limit)
-    return bytes(body)
-
-
-def _decompressed(body: bytes, encoding: str, limit: int) -> bytes:
-    if encoding == "identity":
-        return body
-    if encoding not in ("gzip", "deflate"):
-        message = f"Content-Encoding must be gzip or deflate, not {encoding[:40]!r}."
-        raise RefusedError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, message)
-    stream = zlib.decompressobj(_ANY_WRAPPER)
-    try:
-        plain = stream.decompress(body, limit + 1)
-    except zlib.error as error:
-        raise InputError(f"The body is not valid {encoding}: {error}.") from None
-    if len(plain) > limit:
-        raise _body_too_large(limit, " once decompressed")
-    if not stream.eof or stream.unused_data:
-        raise InputError(f"The body is not one whole {encoding} stream.")
-    return plain
-
-
-def _body_too_large(limit: int, when: str = "") -> RefusedError:
-    return _too_large(f"The body is over the limit of {limit:,} bytes{when}", "body")
-
-
-def _too_large(fault: str, flag: str) -> RefusedError:
-    message = f"{fault}. Send fewer rows at once, or raise the server's --max-{flag}."
-    return RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        raise too_large(
+            f"The request has {count:,} rows, over the limit of {limit:,}", "--max-rows"
+        )
