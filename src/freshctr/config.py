@@ -228,6 +228,8 @@ class TrainingSettings(Record):
     """With Adam, adds this times half the table's squared size to the mean loss."""
     final_decay: Share = 0.3
     """The share of the steps over which rates fall towards zero at the end."""
+    recalibrate: bool = True
+    """In time order, end by shifting all scores so that their mean fits the newest day's rate."""
     shuffle_rows: Positive = 2**17
     """Rows held in memory, and shuffled together."""
     keep_best: bool = False
@@ -283,7 +285,9 @@ class RunSettings(Record):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train."""
     cache_dir: Path | None = None
-    """Where the encoded rows wait between passes; by default the system's temporary folder."""
+    """Where the encoded rows wait between passes; by default `TMPDIR`, or else /var/tmp."""
+    cache: bool = True
+    """Off, nothing waits on disk: each pass parses the log again, so it must be in time order."""
     out: Path | None = None
     """Where the model is saved. Until then, a long run keeps its checkpoint beside it."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 60.0

@@ -79,6 +79,7 @@ SEARCH = (Flag("search", bool, None, "Choose the other settings.", "--search/--n
 THREADS = (Flag("threads", int, "N", "The most cores to use. Default: all."),)
 READING = (
     Flag("cache_dir", Path, "DIR", "Where encoded rows wait between passes."),
+    Flag("cache", bool, None, "Or parse a sorted log for each pass.", "--cache/--no-cache"),
     Flag("config", Path, "FILE", "A YAML file of settings. Flags override it."),
 )
 RUN = (*THREADS, Flag("device", str, "NAME", "auto, cpu or cuda."), *READING)

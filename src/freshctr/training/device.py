@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from freshctr.errors import TrainingError
+from freshctr.training.batches import Batch
 from freshctr.training.device_table import DeviceTable
 from freshctr.training.group import Group
 from freshctr.training.learner import Learner
@@ -26,7 +27,7 @@ def placed(learner: Learner, group: Group) -> Iterator[Learner]:
         yield learner
         return
     try:
-        with _repeatable(device := torch.device(name), learner.recipe.seed):
+        with _repeatable(device := torch.device(name)):
             away = DeviceLearner(learner, device)
             yield away
             away.state()
@@ -39,7 +40,7 @@ def placed(learner: Learner, group: Group) -> Iterator[Learner]:
 class DeviceLearner(Learner):
     """The same steps on a device. `state` and `restore` go through the learner at home."""
 
-    lag = 4
+    runs_ahead = True
     _scored_rows = 2**14
 
     def __init__(self, home: Learner, device: torch.device) -> None:
@@ -51,6 +52,14 @@ class DeviceLearner(Learner):
         if self._copies:
             self._bf16 = self.inputs.dim > 0 and torch.cuda.is_bf16_supported(False)
         self._upload()
+
+    def step(
+        self, batch: Batch, pace: float = 1.0, teacher_logits: np.ndarray | None = None
+    ) -> np.ndarray:
+        if self._copies:  # Dropout then follows the CPU's generator, which a checkpoint keeps.
+            seed = int(torch.randint(2**62, ()))
+            torch.cuda.default_generators[self._device.index].manual_seed(seed)
+        return super().step(batch, pace, teacher_logits)
 
     def state(self) -> dict[str, np.ndarray]:
         for home, away in self._pairs():
@@ -82,25 +91,22 @@ class DeviceLearner(Learner):
         return tensor
 
     def _fetch(self, logits: Tensor) -> Any:
-        return _Arriving(logits) if self._copies else logits.numpy()
+        return _Arriving(logits)
 
 
 class _Arriving:
-    """Values on their way from a GPU. NumPy waits for them when it first reads them."""
+    """Values that a device may still be working out. NumPy waits for them when it reads them."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._values = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
-        self._values.copy_(tensor, non_blocking=True)
-        self._arrival = torch.cuda.current_stream(tensor.device).record_event()
+        self._tensor = tensor
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        self._arrival.synchronize()
-        return np.array(self._values.numpy(), dtype)  # A copy, which frees the pinned memory.
+        return np.asarray(self._tensor.cpu().numpy(), dtype)
 
 
 @contextmanager
-def _repeatable(device: torch.device, seed: int) -> Iterator[None]:
-    """Seed the device, and take torch's deterministic kernels wherever it has them."""
+def _repeatable(device: torch.device) -> Iterator[None]:
+    """Take torch's deterministic kernels wherever it has them, and then put all back."""
     is_gpu, switches = device.type == "cuda", torch.utils.deterministic
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     mode, fills = torch.get_deterministic_debug_mode(), switches.fill_uninitialized_memory  # type: ignore[attr-defined]
@@ -108,8 +114,6 @@ def _repeatable(device: torch.device, seed: int) -> Iterator[None]:
     switches.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
         with torch.random.fork_rng([device]) if is_gpu else nullcontext():
-            if is_gpu:
-                torch.cuda.default_generators[device.index].manual_seed(seed)
             yield
     finally:
         torch.set_deterministic_debug_mode(mode)

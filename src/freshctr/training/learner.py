@@ -35,8 +35,8 @@ class OwnParts:
 class Learner:
     """logit = network(embeddings, numbers) + the rows' linear weights + `offset`."""
 
-    lag = 0
-    """How many more steps to start before reading a step's logits, so as not to wait for them."""
+    runs_ahead = False
+    """Whether `step` returns before it is done, so that reading its logits means waiting."""
     _device = torch.device("cpu")
     _scored_rows = 2048
 

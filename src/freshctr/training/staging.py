@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from freshctr.config import PeriodUnit
+from freshctr.config import PeriodUnit, RunSettings
 from freshctr.errors import InputError
 from freshctr.features.keys import KeyLayout
 from freshctr.kernels.threads import ahead, thread_count
-from freshctr.logs import Log, Schema
+from freshctr.logs import Chunk, Log, Schema
 from freshctr.logs.shares import Share
 from freshctr.progress import notes, task
 from freshctr.recency import DAY, choose_period, period_index, usual_span
@@ -32,24 +32,19 @@ def stage(
     id_format: str = "text",
     unit: PeriodUnit | None = None,
     cache_dir: Path | None = None,
-    cache: bool = True,
-    device: str = "cpu",
-    threads: int | None = None,
+    run: RunSettings | None = None,
 ) -> Rows:
     """Read a labelled log. In a `joined` group, each process reads some of its files.
 
-    Args:
-        log: The rows.
-        schema: What its columns mean.
-        id_format: How ids become keys.
-        unit: The period's; by default it follows the log's span.
-        cache_dir: Where the keys wait between passes.
-        cache: If off, each pass parses the log again, which must then be in time order.
-        device: Where `fit` is to train on these rows.
-        threads: The most to use.
+    `unit` is the period's; by default it follows the log's span. `run` gives the threads, the
+    cache, and the device on which `fit` will train on these rows.
     """
-    layout, group = KeyLayout(schema, id_format), current_group(device)
-    whole, spare = Share(log, schema), helpers(thread_count(threads))
+    run = run or RunSettings(device="cpu")
+    cache, cache_dir = run.cache, cache_dir or run.cache_dir
+    layout, group = KeyLayout(schema, id_format), current_group(run.device)
+    whole, spare = Share(log, schema), helpers(thread_count(run.threads))
+    if not cache and getattr(run, "order", None) == "shuffled":
+        raise InputError("--order shuffled needs the cache. Leave out --no-cache.")
     if group.size > 1:
         _require_shareable(group, (schema, id_format, whole.size), cache)
     store: DiskStore | LogStore
@@ -75,6 +70,26 @@ def stage(
     if labels.are_grouped(rows) and not schema.impressions:
         return _dealt(rows, cache_dir)
     return _in_slices(rows)
+
+
+def first_rows(
+    log: Log, layout: KeyLayout, count: int, group: Group, cache_dir: Path | None = None
+) -> tuple[Rows, float]:
+    """At least `count` rows, if the log has them, and the share of its bytes that they take."""
+    share = 0.0
+
+    def chunks() -> Iterator[Chunk]:
+        nonlocal share
+        read = 0
+        for chunk in log.chunks(layout.schema):
+            if read >= count and log.progress > share:  # The chunks of a block report its end.
+                return
+            read, share = read + chunk.size, log.progress
+            yield chunk
+
+    store = DiskStore(layout, group, cache_dir)
+    runs = _fill(store, [sorted_runs(pieces(chunks(), layout), layout)])
+    return _in_slices(Rows(store, runs, layout, None)), share
 
 
 def _require_shareable(group: Group, description: object, cache: bool) -> None:

@@ -8,15 +8,11 @@ from torch import Tensor
 
 from freshctr.artifact.tensors import aligned_bytes
 from freshctr.config import Recipe
-from freshctr.errors import InputError
 from freshctr.features.encoder import Encoder
 from freshctr.kernels.simd import LANES
 from freshctr.training import sparse
 from freshctr.training.adam import Adam
 from freshctr.training.group import Group
-
-MOST_ROWS = 2**31 - 1
-"""A slot is an int32. Offsets into the table are 64 bits."""
 
 
 class RowGradients(NamedTuple):
@@ -48,11 +44,6 @@ class LearningTable:
     """
 
     def __init__(self, encoder: Encoder, dim: int, wide: bool, recipe: Recipe) -> None:
-        if encoder.rows > MOST_ROWS:
-            raise InputError(
-                f"The table would have {encoder.rows:,} rows, and the limit is {MOST_ROWS:,}. "
-                "Lower max_rows, buckets or shared_rows."
-            )
         self.recipe, self.dim, self.fields = recipe, dim, len(encoder.embedded)
         self.bounds = np.union1d(encoder.bounds, [encoder.slots])
         self.first_linear = 0 if wide else self.fields
