@@ -15,6 +15,13 @@ EXAMPLES = {
     "evaluate": ["evaluate model today.csv --by device", "evaluate new today.csv --against live"],
     "serve": ["serve model", "serve live --host 0.0.0.0 --port 8080 --workers 4"],
     "backtest": ["backtest logs/", "backtest logs/ --scheme half-life:3d --report backtest.html"],
+    "demo": ["demo --out freshctr-demo"],
+    "update": ["update live new_day.csv.gz --gate --out models/2027-01-02"],
+    "promote": ["promote models/2027-01-02 live"],
+    "study": ["study quick logs/ --out results", "study grid.yaml logs/ --out results --dry-run"],
+    "download": ["download criteo --days 0-2 --out criteo"],
+    "shrink": ["shrink model logs/ --max-memory 1MB --out small --report frontier.html"],
+    "bench": ["bench small today.csv", "bench small today.csv --batch-size 500 --runtime onnx"],
     "export": ["export model --out model.onnx"],
 }
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from freshctr import progress
 from freshctr.reports import Document, check_report_path, print_document, save_report
@@ -57,25 +56,33 @@ class _Notes(logging.Handler):
         self._console.print(printable(record.getMessage()), style="dim")
 
 
-def _rate(rows: int, started: float) -> str:
-    return f"{rows:,} rows, {rows / max(time.monotonic() - started, 1e-3):,.0f} a second"
+def _status(rows: int, share: float | None, started: float) -> str:
+    seconds = max(time.monotonic() - started, 1e-3)
+    status = f"{rows:,} rows, {rows / seconds:,.0f} a second"
+    if not share:
+        return status
+    minutes, seconds = divmod(round(seconds * max(1 / share - 1, 0)), 60)
+    clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{status}, {clock}:{seconds:02} left"
 
 
 @contextmanager
 def _bar(console: Console, description: str) -> Iterator[progress.Advance]:
-    columns = TextColumn(description), BarColumn(), TextColumn("{task.description}")
+    from rich.progress import BarColumn, Progress, TextColumn
+
     bars = Progress(
-        *columns,
-        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[status]}"),
         console=console,
         transient=True,
         refresh_per_second=4,
         redirect_stdout=False,
     )
     with bars:
-        bar, started = bars.add_task("", total=1), time.monotonic()
+        bar, started = bars.add_task(printable(description), total=1, status=""), time.monotonic()
         yield lambda rows, share=None: bars.update(
-            bar, completed=share, description=_rate(rows, started)
+            bar, completed=share, status=_status(rows, share, started)
         )
 
 
@@ -88,7 +95,6 @@ def _lines(console: Console, description: str) -> Iterator[progress.Advance]:
         nonlocal printed
         if (now := time.monotonic()) - printed > _LOGGED_SECONDS:
             printed = now
-            left = f", {(now - started) * max(1 / share - 1, 0):,.0f} s left" if share else ""
-            console.print(f"{description}: {_rate(rows, started)}{left}")
+            console.print(f"{printable(description)}: {_status(rows, share, started)}")
 
     yield advance

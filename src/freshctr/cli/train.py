@@ -21,14 +21,17 @@ def train(
     from freshctr.artifact.folder import check_writable
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
+    from freshctr.training.group import joined
 
     check_writable(out)
-    with narrated(report):
+    with narrated(report), joined(config.device) as group:
         from freshctr.workflows.summaries import training_document, training_summary
         from freshctr.workflows.train import run_training
 
         trained = run_training(logs, config)
-        trained.artifact.write(out)
+    if not group.leads:
+        return
+    trained.artifact.write(out)
     if report:
         save_report(training_document(trained, out), report)
     show(training_summary(trained, out), training_document(trained, out, compact=True), as_json)

@@ -27,7 +27,8 @@ class _FirstCompilation(event.Listener):
         pass
 
 
-event.register("numba:compile", _FirstCompilation())
+FIRST_COMPILATION = _FirstCompilation()
+event.register("numba:compile", FIRST_COMPILATION)
 
 
 def _compile(function: Kernel, **options: Any) -> Kernel:

@@ -20,6 +20,9 @@ def check_report_path(path: Location) -> Path:
     """Refuse a name that `save_report` would, before the work that it is to report."""
     if Path(path).suffix.lower() not in (".html", ".htm", ".docx") or Path(path).is_dir():
         raise InputError(f"Cannot write a report to {path}: name a .html or .docx file.")
+    nearest = next(place for place in Path(path).resolve().parents if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write a report to {path}: {nearest} is not a writable folder.")
     return Path(path)
 
 

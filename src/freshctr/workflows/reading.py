@@ -41,7 +41,7 @@ def read_rows(
     log: Log, schema: Schema, config: Config, id_format: str, unit: PeriodUnit | None
 ) -> Rows:
     """The rows of a log whose roles are known."""
-    return stage(log, schema, id_format=id_format, unit=unit, cache_dir=config.cache_dir)
+    return stage(log, schema, id_format=id_format, unit=unit, run=config)
 
 
 def _note_roles(schema: Schema) -> None:
