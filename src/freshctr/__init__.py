@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from freshctr.recency import recency_weights as recency_weights
     from freshctr.scoring.model import Model as Model
     from freshctr.scoring.model import load as load
+    from freshctr.workflows.backtest import backtest as backtest
+    from freshctr.workflows.shrink.run import shrink as shrink
     from freshctr.workflows.train import train as train
     from freshctr.workflows.update import update as update
 
@@ -18,9 +20,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "FreshctrError": "errors",
     "Model": "scoring.model",
+    "backtest": "workflows.backtest",
     "export_onnx": "export.write",
     "load": "scoring.model",
     "recency_weights": "recency",
+    "shrink": "workflows.shrink.run",
     "train": "workflows.train",
     "update": "workflows.update",
 }

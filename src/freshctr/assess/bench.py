@@ -6,6 +6,7 @@ from typing import Literal
 
 from freshctr.artifact.memory import INDEX, memory_parts
 from freshctr.artifact.model import TABLE, Artifact
+from freshctr.assess.bench_onnx import ExportedGraph
 from freshctr.assess.bench_process import Footprint, footprint
 from freshctr.assess.bench_rows import ROWS, logged_rows, made_up_rows
 from freshctr.assess.bench_timing import Timing, time_encoded, time_raw
@@ -59,6 +60,7 @@ def bench(
     *,
     batch_sizes: Sequence[int] = BATCH_SIZES,
     runtime: Runtime = "auto",
+    graph: Path | None = None,
     threads: int = 1,
     seconds: float = 1.0,
     calls: int | None = None,
@@ -70,6 +72,7 @@ def bench(
         log: Rows to time it on. Without them, values are made up.
         batch_sizes: Rows in a call.
         runtime: The back end.
+        graph: The model's export, to take raw values in the model's place.
         threads: The most that a call may use.
         seconds: How long to time each case.
         calls: How many calls to time instead.
@@ -78,7 +81,8 @@ def bench(
     scorer, largest = Model(artifact, threads=threads, runtime=runtime), max(batch_sizes)
     most = max(ROWS, 2 * largest)
     rows = logged_rows(scorer, log, most) if log else made_up_rows(scorer, most)
-    timings = [time_raw(scorer, rows.raw, n, seconds=seconds, calls=calls) for n in batch_sizes]
+    served = ExportedGraph(graph, scorer.input_schema, scorer.threads) if graph else scorer
+    timings = [time_raw(served, rows.raw, n, seconds=seconds, calls=calls) for n in batch_sizes]
     timings += [
         time_encoded(scorer, rows.encoded, n, seconds=seconds, calls=calls) for n in batch_sizes
     ]
@@ -88,6 +92,10 @@ def bench(
         rows=len(rows.raw),
         real_rows=log is not None,
         size=Size.of(artifact),
-        footprint=footprint(model, runtime, threads, largest) if isinstance(model, Path) else None,
+        footprint=(
+            footprint(model, runtime, scorer.threads, largest, graph)
+            if isinstance(model, Path)
+            else None
+        ),
         timings=tuple(timings),
     )

@@ -6,9 +6,12 @@ import sys
 import time
 from pathlib import Path
 
-from freshctr.artifact.memory import memory
+from freshctr.artifact.listing import Listing
+from freshctr.artifact.manifest import Manifest
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench_rows import made_up_rows
+from freshctr.assess.bench_onnx import ExportedGraph
+from freshctr.assess.bench_rows import made_up_values
+from freshctr.assess.bench_timing import raw_batches
 from freshctr.config import Record
 from freshctr.errors import ModelError
 from freshctr.scoring.backends import Runtime
@@ -31,10 +34,22 @@ class Footprint(Record):
     """What each further copy of the model adds to the process."""
 
 
-def footprint(folder: Path, runtime: Runtime, threads: int, batch_size: int) -> Footprint:
-    """Load a saved model and score a batch, in a process of its own."""
-    arguments = [str(folder.absolute()), runtime, str(threads), str(batch_size)]
-    command = [sys.executable, "-P", "-m", __name__, *arguments]
+class _Request(Record):
+    folder: Path
+    runtime: Runtime
+    threads: int
+    batch_size: int
+    graph: Path | None
+
+
+def footprint(
+    folder: Path, runtime: Runtime, threads: int, batch_size: int, graph: Path | None = None
+) -> Footprint:
+    """Load a saved model, or else its exported `graph`, and score a batch in a new process."""
+    request = _Request(
+        folder=folder, runtime=runtime, threads=threads, batch_size=batch_size, graph=graph
+    )
+    command = [sys.executable, "-P", "-m", __name__, request.model_dump_json()]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     if finished.returncode:
         last_words = finished.stderr.strip().rpartition("\n")[2] or f"status {finished.returncode}"
@@ -42,22 +57,29 @@ def footprint(folder: Path, runtime: Runtime, threads: int, batch_size: int) -> 
     return Footprint.model_validate_json(finished.stdout)
 
 
-def _measure(folder: str, runtime: Runtime, threads: int, batch_size: int) -> Footprint:
-    def load() -> Model:
-        return Model(Artifact.read(folder), threads=threads, runtime=runtime)
+def _measure(request: _Request) -> Footprint:
+    schema = Manifest.model_validate(Listing.read(request.folder).manifest).log
+    raw = made_up_values(schema, request.batch_size)
+
+    def load() -> Model | ExportedGraph:
+        if request.graph:
+            return ExportedGraph(request.graph, schema, request.threads)
+        artifact = Artifact.read(request.folder)
+        return Model(artifact, threads=request.threads, runtime=request.runtime)
 
     started = time.perf_counter()
     model = load()
     load_seconds = time.perf_counter() - started
+    one_row, batch = (raw_batches(model, raw[:size], size)[0] for size in (1, len(raw)))
     started = time.perf_counter()
-    one_row = made_up_rows(model, 1).raw
     model.predict(one_row)
     first_call_seconds = time.perf_counter() - started
-    model.predict(made_up_rows(model, batch_size).raw)
+    model.predict(batch)
     peak = _resident("VmHWM")
 
     # A small model would hide in memory that the process has freed, so the first copies fill that.
-    count = min(_COPIED_BYTES // memory(model.artifact) + 1, _MOST_COPIES)
+    size = sum(file.stat().st_size for file in request.folder.iterdir())
+    count = min(_COPIED_BYTES // size + 1, _MOST_COPIES)
     copies = [load() for _ in range(count * (count > 1))]
     before = _resident("VmRSS")
     copies += [load() for _ in range(count)]
@@ -78,5 +100,4 @@ def _resident(name: str) -> int | None:
 
 
 if __name__ == "__main__":
-    path, name, *counts = sys.argv[1:]
-    sys.stdout.write(_measure(path, name, *map(int, counts)).model_dump_json())  # type: ignore[arg-type]
+    sys.stdout.write(_measure(_Request.model_validate_json(sys.argv[1])).model_dump_json())

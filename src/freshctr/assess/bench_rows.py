@@ -8,7 +8,7 @@ import pyarrow as pa
 from freshctr.errors import InputError
 from freshctr.features.cells import chunk_cells
 from freshctr.features.encoded import Encoded
-from freshctr.logs import Column, Log, table_chunk
+from freshctr.logs import Column, Log, Schema, table_chunk
 from freshctr.scoring.model import Model
 
 ROWS = 2**16
@@ -22,27 +22,38 @@ class BenchRows(NamedTuple):
 
 
 def logged_rows(model: Model, log: Log, most: int = ROWS) -> BenchRows:
-    """A log's first rows. They come without a time, as those of a live call do."""
+    """A log's first rows."""
+    raw = logged_values(model.input_schema, log, most)
+    return BenchRows(raw, _encoded(model, raw))
+
+
+def logged_values(schema: Schema, log: Log, most: int) -> pa.Table:
+    """The raw values of a log's first rows. They come without a time, as in a live call."""
     batches, size = [], 0
-    for chunk in log.chunks(model.input_schema, labelled=False, timed=False):
+    for chunk in log.chunks(schema, labelled=False, timed=False):
         batches.append(pa.record_batch(chunk.columns))
         if (size := size + chunk.size) >= most:
             break
     if not size:
         raise InputError("The log has no rows to time the model on.")
-    raw = pa.Table.from_batches(batches).slice(0, most).combine_chunks()
-    return BenchRows(raw, _encoded(model, raw))
+    return pa.Table.from_batches(batches).slice(0, most).combine_chunks()
 
 
 def made_up_rows(model: Model, size: int = ROWS) -> BenchRows:
     """Random values. A model keeps no id's text, so only the encoded rows find their owners."""
     random, encoder = np.random.default_rng(0), model.encoder
-    raw = pa.table({c.name: _made_up(c, size, random) for c in model.input_schema.columns})
+    raw = made_up_values(model.input_schema, size)
     encoded, slot = _encoded(model, raw), 0
     for index, field in enumerate(encoder.fields):
         encoded.slots[:, slot] = encoder.starts[index] + random.integers(field.rows, size=size)
         slot += len(encoder.layout.lines[field.name])
     return BenchRows(raw, encoded)
+
+
+def made_up_values(schema: Schema, size: int) -> pa.Table:
+    """Random raw values for each column."""
+    random = np.random.default_rng(0)
+    return pa.table({column.name: _made_up(column, size, random) for column in schema.columns})
 
 
 def _made_up(column: Column, size: int, random: np.random.Generator) -> pa.Array:

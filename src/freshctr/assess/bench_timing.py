@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from freshctr.assess.bench_onnx import ExportedGraph
 from freshctr.config import Record
 from freshctr.features.encoded import Encoded
 from freshctr.kernels.threads import in_parts
@@ -49,12 +50,16 @@ class Timing(Record):
 
 
 def time_raw(
-    model: Model, rows: pa.Table, batch_size: int, *, seconds: float = 1.0, calls: int | None = None
+    model: Model | ExportedGraph,
+    rows: pa.Table,
+    batch_size: int,
+    *,
+    seconds: float = 1.0,
+    calls: int | None = None,
 ) -> Timing:
-    """Time `Model.predict`: on a dict for one row, and on an Arrow batch for more."""
-    batches = raw_batches(rows, batch_size)
-    given = [batch.to_pylist()[0] for batch in batches] if batch_size == 1 else batches
-    return Timing.of("raw", batch_size, time_calls(model.predict, given, seconds, calls))
+    """Time `predict`. A `Model` is given a dict for one row, and an Arrow batch for more."""
+    batches = raw_batches(model, rows, batch_size)
+    return Timing.of("raw", batch_size, time_calls(model.predict, batches, seconds, calls))
 
 
 def time_encoded(
@@ -81,10 +86,13 @@ def time_encoded(
     return Timing.of("encoded", batch_size, samples)
 
 
-def raw_batches(rows: pa.Table, batch_size: int) -> list[pa.RecordBatch]:
-    """Batches to take in turn, each in buffers of its own."""
+def raw_batches(model: Model | ExportedGraph, rows: pa.Table, batch_size: int) -> list[Any]:
+    """What to pass to `predict` in turn, each in buffers of its own."""
     (whole,) = rows.combine_chunks().to_batches()
-    return [whole.take(chosen) for chosen in _rotation(len(rows), batch_size)]
+    batches = [whole.take(chosen) for chosen in _rotation(len(rows), batch_size)]
+    if isinstance(model, ExportedGraph):
+        return [model.inputs(batch) for batch in batches]
+    return [batch.to_pylist()[0] for batch in batches] if batch_size == 1 else batches
 
 
 def time_calls(

@@ -8,6 +8,7 @@ import typer
 
 import freshctr
 from freshctr.cli.backtest import backtest
+from freshctr.cli.bench import bench
 from freshctr.cli.demo import demo
 from freshctr.cli.download import download
 from freshctr.cli.evaluate import evaluate
@@ -17,6 +18,7 @@ from freshctr.cli.inspect import inspect
 from freshctr.cli.predict import predict
 from freshctr.cli.promote import promote
 from freshctr.cli.serve import serve
+from freshctr.cli.shrink import shrink
 from freshctr.cli.startup import start_quickly
 from freshctr.cli.study import study
 from freshctr.cli.train import train
@@ -42,6 +44,8 @@ for command in (
     backtest,
     update,
     promote,
+    shrink,
+    bench,
     export,
     serve,
     study,

@@ -41,10 +41,7 @@ def plan_encoder(layout: KeyLayout, census: Census, settings: FeatureSettings) -
     for name in sorted(names, key=lambda name: name == position):
         kind = kinds.get(name, "calendar")
         buckets = _for_field(settings.buckets, name) if kind in ("id", "list") else None
-        limit = 0 if buckets else _for_field(settings.owners, name)
-        keys = census.counts[name].commonest(
-            settings.max_rows if limit is None else limit, settings.min_count
-        ).keys  # fmt: skip
+        keys = _owners(census.counts[name], 0 if buckets else settings.owners.get(name), settings)
         owners.append(keys[np.argsort(scatter(keys))])
         edges.append(quantile_edges(samples[name], settings.bins) if name in samples else _NO_EDGES)
         shared = buckets or _for_field(settings.shared_rows, name) or 1
@@ -53,6 +50,26 @@ def plan_encoder(layout: KeyLayout, census: Census, settings: FeatureSettings) -
     as_paper = settings.number_inputs == "dense"
     scaling = {name: fit_scaling(samples[name], as_paper=as_paper) for name in dense}
     return Encoder(layout, fields, owners, edges, scaling)
+
+
+def claimants(counts: Counts, least: int) -> Counts:
+    """The keys seen `least` times, in the order in which a tight table admits them.
+
+    The commonest come first, but a key's count halves for each tenth of the log since it was seen.
+    """
+    if not len(counts.keys):
+        return counts
+    newest = int(counts.last.max())
+    half_life = max((newest - int(counts.first.min())) / 10, 0.5)
+    counts = counts.take(counts.rows >= least)
+    demand = counts.rows * 0.5 ** ((newest - counts.last) / half_life)
+    return counts.take(np.argsort(-demand, kind="stable"))
+
+
+def _owners(counts: Counts, limit: int | None, settings: FeatureSettings) -> np.ndarray:
+    if limit is None:
+        return counts.commonest(settings.max_rows, settings.min_count).keys
+    return claimants(counts, settings.min_count).keys[:limit] if limit else counts.keys[:0]
 
 
 def _for_field(setting: int | dict[str, int] | None, name: str) -> int | None:

@@ -1,0 +1,46 @@
+"""An exported graph, called as those who deploy it would."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshctr.logs import Column, Schema
+
+
+class ExportedGraph:
+    """A file from `freshctr export` in ONNX Runtime."""
+
+    def __init__(self, path: Path, schema: Schema, threads: int) -> None:
+        import onnxruntime  # Slow to import, and a fused model never needs it.
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._columns = {column.name: column for column in schema.columns}
+
+    def inputs(self, rows: pa.RecordBatch) -> dict[str, np.ndarray]:
+        """The graph's inputs for some rows, which are taken to be shown now."""
+        now = np.full(len(rows), int(time.time()))
+        names = [given.name for given in self._session.get_inputs()]
+        return {
+            name: _values(rows[name], self._columns[name]) if name in self._columns else now
+            for name in names
+        }
+
+    def predict(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self._session.run(None, inputs)[0]
+
+
+def _values(array: pa.Array, column: Column) -> np.ndarray:
+    if column.kind == "number":
+        return array.to_numpy().astype(np.float32)
+    if column.kind == "list" and not column.delimiter:
+        lists = [(items or [])[: column.slots] for items in array.to_pylist()]
+        return np.array([items + [""] * (column.slots - len(items)) for items in lists], object)
+    if column.kind == "list":
+        array = pc.binary_join(array, column.delimiter).fill_null("")
+    return array.to_numpy(zero_copy_only=False)

@@ -1,0 +1,64 @@
+"""`freshctr bench`."""
+
+from typing import Annotated
+
+import typer
+
+from freshctr.cli.options import AsJson, ModelFolder, Report
+from freshctr.errors import InputError
+
+RuntimeName = Annotated[
+    str, typer.Option(metavar="NAME", help="auto, fused, or onnx for the exported graph.")
+]
+_MOST_ROWS = 2**20
+
+
+def bench(
+    model: ModelFolder,
+    logs: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOG...]", help="Rows to time the model on.")
+    ] = None,
+    batch_size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N,N", help="Rows in a call. Default: 1,128,8192."),
+    ] = None,
+    runtime: RuntimeName = "auto",
+    threads: Annotated[int, typer.Option(metavar="N", min=1, help="Threads for a call.")] = 1,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", min=0, max=3600, help="How long to time each case.")
+    ] = 1.0,
+    calls: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Time this many calls instead.")
+    ] = None,
+    as_json: AsJson = False,
+    report: Report = None,
+) -> None:
+    """Measure what a model costs to serve.
+
+    Gives its latency from raw values and from encoded ids, its size, and its memory and load time
+    in a fresh process. Run it on a quiet machine like the one that will serve.
+    """
+    from freshctr.assess.bench import BATCH_SIZES
+    from freshctr.cli.output import narrated, show
+    from freshctr.logs import open_log
+    from freshctr.workflows.bench import bench_document, checked_runtime, run_bench
+
+    sizes = [_batch_size(part) for text in batch_size or () for part in text.split(",")]
+    with narrated(report):
+        result = run_bench(
+            model,
+            open_log(logs) if logs else None,
+            checked_runtime(runtime),
+            batch_sizes=sizes or BATCH_SIZES,
+            threads=threads,
+            seconds=seconds,
+            calls=calls,
+        )
+    summary = {"model": str(model), **result.model_dump(mode="json")}
+    show(summary, bench_document(result, model), as_json, report)
+
+
+def _batch_size(text: str) -> int:
+    if not (text.strip().isdecimal() and 0 < int(text) <= _MOST_ROWS):
+        raise InputError(f"--batch-size takes numbers from 1 to {_MOST_ROWS:,}, not {text!r}.")
+    return int(text)

@@ -1,0 +1,65 @@
+"""`freshctr shrink`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from freshctr.cli import options
+from freshctr.cli.bench import RuntimeName
+from freshctr.cli.options import AsJson, Logs, ModelFolder, OutFolder, Report, with_settings
+
+_STUDENT = tuple(
+    flag
+    for flag in options.RECIPE
+    if flag.setting not in ("batch_size", "period", "sampled_rate", "maturity")
+)
+
+
+@with_settings(options.WINDOW, options.BAD_ROWS, _STUDENT, options.SEARCH, options.RUN)
+def shrink(
+    teacher_folder: ModelFolder,
+    logs: Logs,
+    out: OutFolder,
+    max_memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most to load, such as 1MB or 256KB.")
+    ] = None,
+    max_p95: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The slowest p95 of a call, such as 100us.")
+    ] = None,
+    call_rows: Annotated[
+        int, typer.Option("--batch-size", metavar="N", help="Raw rows in that call.")
+    ] = 128,
+    runtime: RuntimeName = "auto",
+    teacher: Annotated[
+        list[Path] | None, typer.Option(metavar="MODEL", help="Average a further teacher in.")
+    ] = None,
+    as_json: AsJson = False,
+    report: Report = None,
+    *,
+    config: Any,
+) -> None:
+    """Make the most accurate model that fits a budget.
+
+    MODEL teaches students of several shapes on LOG, best the log that it was trained on. The
+    training flags fix a part of the student. Exits 1, and names the nearest, if nothing fits.
+    """
+    from freshctr.artifact.folder import check_writable
+    from freshctr.artifact.model import Artifact
+    from freshctr.cli.output import narrated, show
+    from freshctr.reports import save_report
+    from freshctr.workflows.bench import checked_runtime
+    from freshctr.workflows.shrink.limits import parse_budget
+
+    budget = parse_budget(max_memory, max_p95, call_rows)
+    check_writable(out)
+    with narrated(report):
+        teachers = [Artifact.read(folder) for folder in (teacher_folder, *(teacher or ()))]
+        from freshctr.workflows.shrink.run import run_shrink
+        from freshctr.workflows.shrink.summary import shrink_document, shrink_summary
+
+        shrunk = run_shrink(teachers, logs, config, budget, runtime=checked_runtime(runtime))
+        shrunk.artifact.write(out)
+    if report:
+        save_report(shrink_document(shrunk, out), report)
+    show(shrink_summary(shrunk, out), shrink_document(shrunk, out), as_json)

@@ -1,0 +1,30 @@
+"""A student's first weights, from its teacher's."""
+
+import numpy as np
+
+from freshctr.artifact.model import Artifact
+from freshctr.scoring.lookup import gather
+from freshctr.training.learner import Learner
+
+_ONE_FIELD = np.array([0, 1])
+
+
+def inherit(learner: Learner, teacher: Artifact, sample: np.ndarray) -> None:
+    """Start each of a learner's rows from the teacher's row for the same values.
+
+    Wider embeddings are projected on the directions that the `sample` of keys uses most. All fields
+    share those, so that the products between fields keep their meaning.
+    """
+    encoder, table = learner.encoder, learner.table
+    theirs = encoder.rows_in(teacher.encoder)
+    known = np.flatnonzero(theirs >= 0)
+    embeddings, linear = gather(teacher.table, _ONE_FIELD, theirs[known, None])
+    values = embeddings[:, 0]
+    if getattr(learner.network, "wide", False):
+        table.linear[known] = linear
+    if 0 < table.dim < teacher.table.dim:
+        slots = encoder.encode(sample).slots
+        uses = np.bincount(slots[slots >= 0], minlength=encoder.rows)[known]
+        _, directions = np.linalg.eigh((values.T * uses) @ values)
+        values = values @ directions[:, ::-1][:, : table.dim]
+    table.embeddings[known, : values.shape[1]] = values[:, : table.dim]

@@ -1,0 +1,135 @@
+"""Models, as they would be served, on the validation rows and against the budget."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from freshctr.artifact.manifest import Budget
+from freshctr.artifact.memory import memory
+from freshctr.artifact.model import Artifact
+from freshctr.artifact.table import Table, TableFormat
+from freshctr.config import Recipe, Record
+from freshctr.errors import ModelError
+from freshctr.metrics import Comparison, Difference, Quality, Scores
+from freshctr.progress import notes
+from freshctr.training.rows import Rows
+from freshctr.training.teacher import scorer
+from freshctr.workflows.shrink.limits import Cost, describe
+from freshctr.workflows.shrink.students import FORMATS, Student
+
+TOLERANCE = 0.001
+"""Without a budget, the share of log loss that is given up for a smaller model."""
+_HEADER_BYTES = 1024
+
+
+class Trial(Record):
+    """A model, as it would be served, on the validation rows."""
+
+    name: str
+    student: Student | None
+    """None for a teacher."""
+    rows: int
+    """How many it learned."""
+    memory: int
+    p95: float
+    fits: bool
+    quality: Quality
+
+
+@dataclass
+class Judge:
+    """Measures models on the validation rows and against the budget, and keeps the results."""
+
+    rows: Rows
+    budget: Budget
+    cost: Callable[[Artifact], Cost]
+    sampled_rate: float
+    threads: int | None
+    trials: list[Trial] = field(default_factory=list)
+    _scores: list[np.ndarray] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        outcomes = [(block.label, block.views) for block in self.rows.blocks()]
+        self._label, self._views = map(np.concatenate, zip(*outcomes, strict=True))
+
+    def judge(
+        self,
+        name: str,
+        models: Sequence[Artifact],
+        cost: Cost,
+        rows: int,
+        student: Student | None = None,
+    ) -> Trial:
+        """Add the trial of a model, or of the mean of several."""
+        score = scorer(models, self.rows, self.threads)
+        self._scores.append(np.concatenate([score(block) for block in self.rows.blocks()]))
+        scores = Scores(sampled_rate=self.sampled_rate)
+        scores.add(self._label, self._scores[-1], self._views)
+        trial = Trial(
+            name=name,
+            student=student,
+            rows=rows,
+            **cost._asdict(),
+            fits=cost.excess(self.budget) <= 1,
+            quality=scores.summary(),
+        )
+        self.trials.append(trial)
+        notes.info(f"{name}: log loss {trial.quality.log_loss:.5f}, {cost}.")
+        return trial
+
+    def difference(self, trial: Trial, baseline: Trial) -> Difference:
+        """One trial's figures less another's, with paired intervals."""
+        comparison = Comparison(sampled_rate=self.sampled_rate)
+        scores = (self._scores[self.trials.index(each)] for each in (trial, baseline))
+        comparison.add(self._label, next(scores), next(scores), self._views)
+        return comparison.summary()[2]
+
+    def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
+        """The best first: those that fit by their log loss, and then the nearest to fitting."""
+        trials = list(dict.fromkeys(trials))
+        enough = min(trial.quality.log_loss for trial in trials) * (1 + TOLERANCE)
+        if not describe(self.budget):
+            return sorted(trials, key=lambda t: (max(t.quality.log_loss, enough), t.memory))
+        return sorted(
+            trials,
+            key=lambda t: (max(Cost(t.memory, t.p95).excess(self.budget), 1), t.quality.log_loss),
+        )
+
+
+def judge_teachers(
+    judge: Judge, teachers: Sequence[Artifact], stand_ins: Sequence[Artifact], given: Recipe
+) -> dict[Trial, Artifact]:
+    """Add the trials of the teachers, with their own costs and their stand-ins' quality.
+
+    Returns the first teacher if it may be the result itself, with a coarser table if need be.
+    """
+    costs, rows = [judge.cost(each) for each in teachers], stand_ins[0].manifest.history.rows
+    if len(teachers) > 1:
+        total = Cost(sum(cost.memory for cost in costs), sum(cost.p95 for cost in costs))
+        judge.judge("the teachers' mean", stand_ins, total, rows)
+    trials = []
+    for number, (stand_in, cost) in enumerate(zip(stand_ins, costs, strict=True), 1):
+        name = "teacher" if len(teachers) == 1 else f"teacher {number}"
+        trials.append(
+            judge.judge(f"{name}: {stand_in.manifest.recipe.model}", [stand_in], cost, rows)
+        )
+    if given.model_fields_set - {"seed"}:  # The user has asked for a student of their own.
+        return {}
+    trial, model, most = trials[0], teachers[0], judge.budget.max_memory
+    for form in FORMATS:
+        saved = model.table.nbytes - model.table.rows * Table.row_bytes(model.table.dim, form)
+        if most and memory(model) > most >= memory(model) - saved + _HEADER_BYTES:
+            model, name = _repacked(model, form), f"{trial.name}, {form} table"
+            trial = judge.judge(name, [_repacked(stand_ins[0], form)], judge.cost(model), rows)
+    try:
+        whole = teachers[0].whole() if trial.fits else None
+    except ModelError:  # Without its training state it could not be updated.
+        return {}
+    return {trial: replace(model, state=whole.state, seen=whole.seen)} if whole else {}
+
+
+def _repacked(model: Artifact, form: TableFormat) -> Artifact:
+    table = Table.pack(*model.table.unpack(), form, model.encoder.starts[:-1])
+    recipe = model.manifest.recipe.replace(table_precision=form)
+    return replace(model, table=table, manifest=model.manifest.replace(recipe=recipe))

@@ -1,0 +1,198 @@
+"""The job: teachers, a log and a budget in, the most accurate model that fits out."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from freshctr.artifact.manifest import Budget
+from freshctr.artifact.model import Artifact
+from freshctr.assess.bench_rows import logged_values
+from freshctr.config import Config, Recipe
+from freshctr.errors import InputError
+from freshctr.progress import notes
+from freshctr.reports import check_report_path, save_report
+from freshctr.scoring.backends import Runtime
+from freshctr.scoring.model import Model
+from freshctr.training.checkpoint import Checkpoints
+from freshctr.training.learner import OwnParts
+from freshctr.training.maturity import mature
+from freshctr.training.record import recorded
+from freshctr.training.rows import Rows
+from freshctr.training.teacher import key_lines
+from freshctr.workflows.bench import checked_runtime
+from freshctr.workflows.reading import open_configured, read_rows
+from freshctr.workflows.shrink.judge import Judge, Trial, judge_teachers
+from freshctr.workflows.shrink.limits import Cost, describe, measure, not_met, parse_budget
+from freshctr.workflows.shrink.search import Search, possible
+from freshctr.workflows.shrink.students import Student, shared_recipe
+from freshctr.workflows.shrink.summary import Shrunk, shrink_document
+from freshctr.workflows.shrink.teachers import Teachers, split
+from freshctr.workflows.shrink.workshop import Workshop
+from freshctr.workflows.shrink.worth import field_worths
+from freshctr.workflows.train import delivered, read_arguments
+
+Source = Model | str | os.PathLike[str]
+_TIMED_ROWS = 8192
+_KNOWS_MORE = 2
+_CALIBRATED = (0.9, 1.1)
+
+
+def shrink(
+    model: Source,
+    data: Any,
+    *,
+    max_memory: str | int | None = None,
+    max_p95: str | float | None = None,
+    batch_size: int = 128,
+    runtime: Runtime = "auto",
+    teachers: Sequence[Source] = (),
+    report: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    network: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> Model:
+    """The most accurate model that fits a budget. Raises `NotMetError` if none does.
+
+    Args:
+        model: The teacher, or its folder.
+        data: The rows to teach on, in any form that `train` takes; best those the model learned.
+        max_memory: Such as `"1MB"`, or bytes: all that serving loads.
+        max_p95: Such as `"100us"`, or seconds: for one call of `batch_size` raw rows.
+        batch_size: The rows in that call.
+        runtime: `"onnx"` times the exported graph.
+        teachers: Further models, whose probabilities are averaged with the first's.
+        report: An `.html` or `.docx` file, for the frontier of all that was tried.
+        config: A YAML file of settings.
+        network: The same as in `train`, for a teacher with your own network.
+        **settings: Such as `dim`, `hidden` or `out`; see docs/shrinking.md.
+    """
+    budget = parse_budget(max_memory, max_p95, batch_size)
+    parsed, own = read_arguments(config, network, settings)
+    path = report and check_report_path(report)
+    sources = [s.artifact if isinstance(s, Model) else Artifact.read(s) for s in (model, *teachers)]
+    shrunk = run_shrink(sources, data, parsed, budget, runtime=checked_runtime(runtime), own=own)
+    result = delivered(shrunk.artifact, parsed)
+    if path:
+        save_report(shrink_document(shrunk, parsed.out), path)
+    return result
+
+
+def run_shrink(
+    teachers: Sequence[Artifact],
+    data: Any,
+    config: Config,
+    budget: Budget,
+    *,
+    runtime: Runtime = "auto",
+    own: OwnParts | None = None,
+) -> Shrunk:
+    """Choose a student on rows that no teacher has seen, and then teach it all the rows."""
+    model, given = teachers[0], config.recipe
+    rows, raw = _read(teachers, data, config, budget)
+
+    def cost(artifact: Artifact) -> Cost:
+        return rows.group.agreed(measure(artifact, raw, budget, runtime))
+
+    earlier, later = split(rows, teachers)
+    recipe = shared_recipe(model.manifest.recipe, given, rows)
+    learned = earlier if recipe.keep_best else rows
+    final = Workshop(learned, Teachers(teachers, rows, config), recipe, config, budget.max_memory)
+    can_fit = possible(replace(final, rows=earlier), given, budget, cost)
+    stand_ins = final.teachers.aware_only_of(earlier, own or OwnParts())
+    workshop = replace(final, rows=earlier, teachers=stand_ins)
+    judge = Judge(later, budget, cost, recipe.sampled_rate, config.threads)
+    keepable = judge_teachers(judge, teachers, stand_ins.models, given)
+    counts = workshop.found.census.counts
+    worths = field_worths(stand_ins.models, counts, later, recipe.min_count, config.threads)
+    search = Search(workshop, worths, judge, given, can_fit)
+    finalists = search.finalists(is_thorough=config.search)
+    eligible = _eligible(finalists, given, model, final.found.views, is_thorough=config.search)
+
+    misses = []
+    for chosen in judge.ranked([*eligible, *keepable]):
+        if not chosen.fits:
+            misses.append((chosen.name, Cost(chosen.memory, chosen.p95)))
+            continue
+        artifact = _taught(final, chosen.student, search) if chosen.student else keepable[chosen]
+        artifact = _with_lineage(artifact, model, chosen, budget)
+        if (found := cost(artifact)).excess(budget) > 1:
+            misses.append((chosen.name, found))
+            continue
+        _check_calibration(chosen)
+        taught, untaught = search.pair(chosen, finalists)
+        gain, is_provisional = judge.difference(taught, untaught), stand_ins is not final.teachers
+        parts = judge.trials, chosen, taught, untaught, gain, is_provisional
+        return Shrunk(artifact, found, budget, *parts)
+    raise not_met(budget, *min(misses, key=lambda miss: miss[1].excess(budget)))
+
+
+def _read(
+    teachers: Sequence[Artifact], data: Any, config: Config, budget: Budget
+) -> tuple[Rows, pa.Table]:
+    """The log as the first teacher reads it, and some of its raw rows to time models on."""
+    manifest = teachers[0].manifest
+    recipe = manifest.recipe
+    if "id_format" in config.model_fields_set and config.id_format != recipe.id_format:
+        raise InputError(
+            f"A student reads ids as its teacher does, which is as {recipe.id_format}."
+        )
+    log = open_configured(data, config)
+    rows = read_rows(log, manifest.log, config, recipe.id_format, manifest.period)
+    for teacher in teachers:
+        key_lines(teacher, rows)
+    raw = logged_values(manifest.log, log, max(_TIMED_ROWS, 2 * budget.batch_size))
+    return mature(rows, config.maturity or recipe.maturity), raw
+
+
+def _eligible(
+    finalists: list[Trial], given: Recipe, model: Artifact, views: float, *, is_thorough: bool
+) -> list[Trial]:
+    """The finalists that may be saved. A user who says how to teach gets a taught student."""
+    students = [(trial, trial.student) for trial in finalists if trial.student]
+    if model.manifest.history.rows > _KNOWS_MORE * views:
+        notes.warning(
+            f"The model has learned {model.manifest.history.rows:,} rows, and the log has "
+            f"{views:,.0f}. Only ids that are common in the log get rows, so give more if you can."
+        )
+        # A provisional teacher knows only the log, so the trials undervalue the real one's rows.
+        if heirs := [trial for trial, student in students if student.inherits]:
+            return heirs
+    if is_thorough and "teacher_weight" not in given.model_fields_set:
+        return finalists
+    return [trial for trial, student in students if student.teacher_weight] or finalists
+
+
+def _taught(workshop: Workshop, student: Student, search: Search) -> Artifact:
+    """The chosen student, taught by the real teachers."""
+    notes.info(f"Training {student.shape} ({student.schooling}) on all the rows.")
+    artifact = workshop.build(
+        student,
+        search.worths,
+        validation=search.judge.rows if workshop.recipe.keep_best else None,
+        checkpoints=Checkpoints.of(workshop.config),
+    )
+    # An update learns from labels, which do not bear a teacher's number of epochs.
+    recipe = artifact.manifest.recipe.replace(epochs=workshop.recipe.epochs)
+    artifact = replace(artifact, manifest=artifact.manifest.replace(recipe=recipe))
+    return recorded(artifact, workshop.rows)
+
+
+def _with_lineage(artifact: Artifact, parent: Artifact, trial: Trial, budget: Budget) -> Artifact:
+    manifest = artifact.manifest.replace(
+        parent=parent.version or parent.digest(),
+        budget=budget if describe(budget) else None,
+        quality=trial.quality,
+    )
+    return replace(artifact, manifest=manifest, version=None, folder=None)
+
+
+def _check_calibration(trial: Trial) -> None:
+    low, high = trial.quality.calibration_interval or _CALIBRATED
+    if high < _CALIBRATED[0] or low > _CALIBRATED[1]:
+        notes.warning(
+            f"On the validation rows the quantised model predicts {trial.quality.calibration:.2f} "
+            "times the true click rate. Check it with `evaluate` before bidding on it."
+        )

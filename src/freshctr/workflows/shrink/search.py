@@ -1,0 +1,140 @@
+"""Choosing a student: many shapes on the newest rows, then the best few on all of them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+
+from freshctr.artifact.manifest import Budget
+from freshctr.artifact.model import Artifact
+from freshctr.config import Recipe
+from freshctr.features.budget import Worth
+from freshctr.workflows.shrink.judge import Judge, Trial
+from freshctr.workflows.shrink.limits import Cost, not_met
+from freshctr.workflows.shrink.students import DIMS, FORMATS, NETWORKS_TRIED, Student
+from freshctr.workflows.shrink.workshop import Workshop, wanted_bytes
+
+SHORT_ROWS = 400_000
+"""How many rows a student learns in the first round."""
+_TABLE_SHARES = (1 / 4, 1 / 16)
+_MORE_EPOCHS = 3
+_LEAST_INT4_DIM = 8
+
+
+def possible(
+    workshop: Workshop, given: Recipe, budget: Budget, cost: Callable[[Artifact], Cost]
+) -> Callable[[Student], bool]:
+    """Tells whether a student can fit at all. Raises `NotMetError` if none can."""
+    costs: dict[str, Cost] = {}
+
+    def least(student: Student) -> Cost:
+        if student.shape not in costs:
+            p95 = cost(workshop.frame(student)).p95 if budget.max_p95 else 0
+            costs[student.shape] = Cost(workshop.least_memory(student), p95)
+        return costs[student.shape]
+
+    smallest = Student(model="lr", hidden=(), dim=min(DIMS), table_precision=FORMATS[-1])
+    options = dict.fromkeys(student.with_given(given) for student in _networks(smallest))
+    nearest = min(options, key=lambda student: least(student).excess(budget))
+    if least(nearest).excess(budget) > 1:
+        p95 = least(nearest).p95 or cost(workshop.frame(nearest)).p95
+        raise not_met(budget, nearest.shape, least(nearest)._replace(p95=p95))
+    return lambda student: student.shape == nearest.shape or least(student).excess(budget) <= 1
+
+
+@dataclass
+class Search:
+    """Varies one part of the student at a time. The number of rows learned bounds its work."""
+
+    workshop: Workshop
+    worths: Mapping[str, Worth]
+    judge: Judge
+    given: Recipe
+    can_fit: Callable[[Student], bool]
+    _done: dict[tuple[Student, int], Trial] = field(default_factory=dict)
+
+    def finalists(self, *, is_thorough: bool) -> list[Trial]:
+        """The students that learned all the rows: the best shape also without a teacher."""
+        shapes = self._shapes() if is_thorough else self._tables()[:1]
+        finals = self._ranked(shapes[:2])
+        best = finals[0].student
+        assert best is not None
+        if is_thorough:
+            finals += self._ranked(each.with_given(self.given) for each in self._schoolings(best))
+        return [*finals, self._twin(best)]
+
+    def pair(self, chosen: Trial, finalists: list[Trial]) -> tuple[Trial, Trial]:
+        """The chosen student or else the best with a teacher, and the same without one."""
+        ranked = [chosen, *self.judge.ranked(finalists)]
+        students = [(trial, trial.student) for trial in ranked if trial.student]
+        shape = students[0][1].shape
+        trial, student = max(students, key=lambda s: (s[1].shape == shape, s[1].teacher_weight > 0))
+        return trial, self._twin(student)
+
+    def _twin(self, student: Student) -> Trial:
+        return self._trial(student.untaught(self.workshop.recipe.epochs))
+
+    def _shapes(self) -> list[Student]:
+        """The first round, best first."""
+
+        def best_first(students: list[Student]) -> list[Student]:
+            return [trial.student for trial in self._ranked(students, SHORT_ROWS) if trial.student]
+
+        shapes = best_first(self._tables())
+        others = self._usable(_networks(shapes[0]))
+        shapes = best_first([*shapes, *others])
+        shares = _TABLE_SHARES if self.workshop.sizes_tables else ()
+        return best_first([*shapes, *(shapes[0].replace(table_share=share) for share in shares)])
+
+    def _tables(self) -> list[Student]:
+        """A student for each form of table, with the first network that leaves it room."""
+        workshop, students = self.workshop, list[Student]()
+        inherits = "teacher_weight" not in self.given.model_fields_set  # The paper's starts afresh.
+        for dim, precision in product(DIMS, FORMATS):
+            form = Student(
+                model="lr", hidden=(), dim=dim, table_precision=precision, inherits=inherits
+            )
+            usable = self._usable(_networks(form))
+            roomy = [s for s in usable if workshop.room(s) >= (workshop.max_memory or 0) / 2]
+            students += (roomy or sorted(usable, key=workshop.room, reverse=True))[:1]
+        return [s for s in dict.fromkeys(students) if not self._is_needlessly_coarse(s, students)]
+
+    def _is_needlessly_coarse(self, student: Student, others: list[Student]) -> bool:
+        """INT4 saves too little on short rows, and nothing where every id has room."""
+        finer = student.replace(table_precision=FORMATS[0])
+        if finer == student or finer not in others:
+            return False
+        has_room = wanted_bytes(finer, self.worths) <= self.workshop.room(finer) < math.inf
+        return has_room or student.dim < _LEAST_INT4_DIM
+
+    def _usable(self, students: Iterable[Student]) -> list[Student]:
+        fixed = dict.fromkeys(student.with_given(self.given) for student in students)
+        return [student for student in fixed if self.can_fit(student)]
+
+    def _schoolings(self, student: Student) -> list[Student]:
+        fresh = student.replace(inherits=False)
+        students = [student.replace(inherits=True), fresh, fresh.replace(teacher_weight=0.5)]
+        if (
+            len(self.workshop.rows) <= SHORT_ROWS
+        ):  # A teacher's scores bear repeating; labels do not.
+            students += [each.replace(epochs=_MORE_EPOCHS) for each in students[:2]]
+        return students
+
+    def _ranked(self, students: Iterable[Student], rows: int | None = None) -> list[Trial]:
+        return self.judge.ranked(self._trial(student, rows) for student in students)
+
+    def _trial(self, student: Student, most_rows: int | None = None) -> Trial:
+        workshop, judge = self.workshop, self.judge
+        size = len(workshop.rows)
+        rows = size if most_rows is None or size < 1.5 * most_rows else most_rows
+        if (student, rows) not in self._done:
+            validation = judge.rows if workshop.recipe.keep_best else None
+            model = workshop.build(student, self.worths, newest=rows, validation=validation)
+            name = f"{student.shape} ({student.schooling})"
+            self._done[student, rows] = judge.judge(name, [model], judge.cost(model), rows, student)
+        return self._done[student, rows]
+
+
+def _networks(student: Student) -> list[Student]:
+    dim = student.dim or min(DIMS)
+    return [student.replace(model=name, hidden=hidden, dim=dim) for name, hidden in NETWORKS_TRIED]
