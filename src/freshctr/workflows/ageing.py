@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from freshctr.artifact.model import Artifact
 from freshctr.config import Record
@@ -64,15 +65,26 @@ def trend(periods: Sequence[Period]) -> Ageing:
     known = [period for period in periods if period.auc is not None]
     numbers, clicks = [p.period for p in known], [max(p.clicks, 1) for p in known]
     slope = auc_slope(numbers, [period.auc or 0 for period in known], clicks)
-    intervals = [period.auc_interval for period in known if period.auc_interval]
-    if slope is None or len(intervals) < len(known):
-        return Ageing(periods=tuple(periods), auc_slope=slope)
-    # The slope is a weighted sum of AUCs that share no rows, so their variances add.
-    leverage = [auc_slope(numbers, one, clicks) for one in np.eye(len(known))]
-    reach = math.hypot(*np.array(leverage) * np.ptp(intervals, axis=1) / 2)
-    return Ageing(
-        periods=tuple(periods), auc_slope=slope, auc_slope_interval=(slope - reach, slope + reach)
-    )
+    if slope is None:
+        return Ageing(periods=tuple(periods), auc_slope=None)
+    leverage = [auc_slope(numbers, one, clicks) or 0 for one in np.eye(len(known))]
+    interval = sum_interval(slope, leverage, [p.auc_interval or widest_interval(p) for p in known])
+    return Ageing(periods=tuple(periods), auc_slope=slope, auc_slope_interval=interval)
+
+
+def sum_interval(total: float, factors: ArrayLike, intervals: Sequence[Interval]) -> Interval:
+    """For a weighted sum of figures that share no rows, and whose variances therefore add."""
+    reach = math.hypot(*np.multiply(factors, np.ptp(intervals, axis=1)) / 2)
+    return total - reach, total + reach
+
+
+def widest_interval(quality: Quality, aucs: int = 1) -> Interval:
+    """The most noise in a sum of AUCs on rows too few to resample.
+
+    An AUC's variance is at most a quarter over the rows of the smaller class.
+    """
+    reach = aucs / math.sqrt(max(min(quality.clicks, quality.rows - quality.clicks), 1))
+    return -reach, reach
 
 
 def _scored(model: Learner | Artifact, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:

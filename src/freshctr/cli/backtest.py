@@ -1,0 +1,43 @@
+"""`freshctr backtest`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from freshctr.cli import options
+from freshctr.cli.options import AsJson, Logs, Report, with_settings
+
+_RECIPE = tuple(flag for flag in options.RECIPE if flag.setting != "precision")
+
+
+@with_settings(options.COLUMNS, options.WINDOW, options.BAD_ROWS, _RECIPE, options.RUN)
+def backtest(
+    logs: Logs,
+    scheme: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A scheme to try. Default: linear, log, exp and anti."),
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="N", help="The newest periods to score. Default: 7.")
+    ] = None,
+    as_json: AsJson = False,
+    report: Report = None,
+    *,
+    config: Any,
+) -> None:
+    """Show what each recency scheme gains, and how fast a model ages.
+
+    For each of the newest periods and each scheme, a model learns all the rows before the period
+    and then scores it. The first of these models also scores the later periods, frozen.
+    """
+    from freshctr.cli.output import narrated, show
+    from freshctr.reports import save_report
+
+    with narrated(report):
+        from freshctr.workflows.backtest import FOLDS, run_backtest
+        from freshctr.workflows.backtest_report import backtest_document
+
+        result = run_backtest(logs, config, scheme or (), FOLDS if folds is None else folds)
+    if report:
+        save_report(backtest_document(result), report)
+    show(result.model_dump(mode="json"), backtest_document(result, compact=True), as_json)

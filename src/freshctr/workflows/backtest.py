@@ -1,0 +1,240 @@
+"""Train up to each period and score the next, to see what recency gains and how models age."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from freshctr.config import RECENCY_SCHEMES, Config, PeriodUnit, Recipe, Record
+from freshctr.errors import InputError
+from freshctr.kernels.threads import thread_count
+from freshctr.metrics import Comparison, Difference, Quality, relative_improvement
+from freshctr.metrics.bootstrap import Interval
+from freshctr.progress import notes
+from freshctr.training.fit import fit
+from freshctr.training.learner import Learner, OwnParts
+from freshctr.training.machine import configured
+from freshctr.training.maturity import mature
+from freshctr.training.rows import Rows
+from freshctr.training.survey import survey
+from freshctr.training.validation import scored, validation_start
+from freshctr.workflows.ageing import (
+    Ageing,
+    Period,
+    ageing,
+    name_period,
+    period_figures,
+    sum_interval,
+    widest_interval,
+)
+from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.reading import read_new_log
+from freshctr.workflows.train import read_arguments
+
+FOLDS = 7
+"""By default a week of days, so that every weekday is scored."""
+_LEAST_PERIODS = 2
+"""To train on. With one, every scheme would give the same weights."""
+
+
+class Fold(Period):
+    """One period, as scored by a model that learned all those before it."""
+
+    trained_rows: int
+    difference: Difference | None
+    """From the baseline."""
+
+
+class Scheme(Quality):
+    """One way to favour recent rows, and its quality on all the folds. AUCs are within folds."""
+
+    name: str
+    order: str
+    recency: str
+    difference: Difference | None
+    """From the baseline, which itself has none."""
+    folds: tuple[Fold, ...]
+    frozen: Ageing
+    """How the first fold's model fares in every fold, if it is never retrained."""
+
+
+class Backtest(Record):
+    """What a backtest found. `model_dump(mode="json")` gives the form that `--json` prints."""
+
+    period: PeriodUnit | None
+    """None where the log has no times, and a period is a tenth of its rows."""
+    best: str
+    """The name of the scheme with the lowest log loss, whose figures come next."""
+    auc: float | None
+    log_loss: float
+    auc_slope: float | None
+    auc_slope_interval: Interval | None
+    schemes: tuple[Scheme, ...]
+    """The baseline, which is unweighted, comes first."""
+
+
+def backtest(
+    data: Any,
+    *,
+    schemes: Sequence[str] = (),
+    folds: int = FOLDS,
+    config: str | os.PathLike[str] | None = None,
+    network: Callable[..., Any] | None = None,
+    **settings: Any,
+) -> Backtest:
+    """Compare recency schemes, each trained up to a period and scored on the next.
+
+    Args:
+        data: A log, as for `train`.
+        schemes: Such as `linear` or `half-life:3d`; by default the recency paper's four.
+        folds: How many of the newest periods to score.
+        config: A YAML file of settings.
+        network: As for `train`.
+        **settings: As for `train`. Those not given follow the size of each fold's past.
+    """
+    parsed, own = read_arguments(config, network, settings)
+    return run_backtest(
+        data, parsed, [schemes] if isinstance(schemes, str) else schemes, folds, own
+    )
+
+
+def run_backtest(
+    data: Any, config: Config, schemes: Sequence[str], folds: int, own: OwnParts | None = None
+) -> Backtest:
+    """Read the log once, and fit each scheme for each fold."""
+    if folds < 1:
+        raise InputError(f"A backtest needs at least one fold, not {folds}.")
+    trials = [_Trial(name, recipe) for name, recipe in _recipes(config.recipe, schemes).items()]
+    rows = mature(read_new_log(data, config), config.maturity)
+    for period in _scored_periods(rows, folds):
+        past, later = rows.between(last=period - 1), rows.between(period)
+        if not 0 < (found := survey(past, threads=config.threads)).clicks < found.views:
+            continue
+        notes.info(f"Scoring {name_period(rows, period)}, after learning {len(past):,} rows.")
+        baseline = None
+        for trial in trials:
+            learner = _learned(past, trial.recipe, own, config.threads)
+            baseline = baseline or learner
+            with configured(thread_count(config.threads), config.seed):
+                trial.add_fold(learner, baseline, later, round(found.views))
+    if not trials[0].folds:
+        raise InputError(
+            f"Before its last period, the log lacks clicks or non-clicks in column "
+            f"{rows.schema.label!r}, and a model needs both. Check --label, or give more rows."
+        )
+    results = [trial.result() for trial in trials]
+    best = min(results, key=lambda scheme: scheme.log_loss)
+    return Backtest(
+        period=rows.unit,
+        best=best.name,
+        auc=best.auc,
+        log_loss=best.log_loss,
+        auc_slope=best.frozen.auc_slope,
+        auc_slope_interval=best.frozen.auc_slope_interval,
+        schemes=tuple(results),
+    )
+
+
+def _recipes(given: Recipe, schemes: Sequence[str]) -> dict[str, Recipe]:
+    """The baseline and its rivals.
+
+    Unless an order is given, weights are tried on shuffled rows, as in the recency paper, and time
+    order, which also favours recent rows, is one more rival.
+    """
+    if "auto" in schemes:
+        raise InputError("A backtest compares fixed schemes; name one such as linear, not auto.")
+    named = [*schemes, given.recency] if given.recency != "auto" else schemes
+    order = given.order if "order" in given.model_fields_set else None
+    recipes = {
+        scheme: given.replace(recency=scheme, order=order or "shuffled")
+        for scheme in ("none", *(named or RECENCY_SCHEMES))
+    }
+    return (
+        recipes if order else recipes | {"time order": given.replace(recency="none", order="time")}
+    )
+
+
+def _scored_periods(rows: Rows, folds: int) -> list[int]:
+    periods = rows.periods()
+    if len(periods) <= _LEAST_PERIODS:
+        finer = "" if rows.unit in ("hour", None) else ", or a shorter --period such as hour"
+        raise InputError(
+            f"A backtest needs rows in {_LEAST_PERIODS + 1} periods, and the log has them in "
+            f"{len(periods)}. Give a longer log{finer}."
+        )
+    return periods[_LEAST_PERIODS:][-folds:]
+
+
+def _learned(past: Rows, given: Recipe, own: OwnParts | None, threads: int | None) -> Learner:
+    recipe, validation = default_recipe(past, given), None
+    if recipe.keep_best:
+        start = validation_start(past)
+        past, validation = past[:start], past[start:]
+    return fit(past, recipe, validation=validation, own=own, threads=threads).learner
+
+
+class _Trial:
+    """A scheme's figures, gathered fold by fold."""
+
+    def __init__(self, name: str, recipe: Recipe) -> None:
+        self.name, self.recipe = name, recipe
+        self.folds: list[Fold] = []
+        self._pooled = Comparison(sampled_rate=recipe.sampled_rate)
+
+    def add_fold(self, learner: Learner, baseline: Learner, later: Rows, trained_rows: int) -> None:
+        """Score the first period of `later`, and the rest too if this is the first fold."""
+        if not self.folds:
+            self._frozen = ageing(learner, later)
+        period = later.periods()[0]
+        rows, paired = later.between(last=period), Comparison(sampled_rate=self.recipe.sampled_rate)
+        both = zip(scored(learner, rows), scored(baseline, rows), strict=True)
+        for (block, probabilities), (_, of_baseline) in both:
+            paired.add(block.label, probabilities, of_baseline, block.views)
+        self._pooled.merge(paired)
+        quality, _, difference = paired.summary()
+        self.folds.append(
+            Fold(
+                **dict(period_figures(rows, period, quality)),
+                trained_rows=trained_rows,
+                difference=None if learner is baseline else difference,
+            )
+        )
+
+    def result(self) -> Scheme:
+        quality, _, difference = self._pooled.summary()
+        if ranked := [fold for fold in self.folds if fold.auc is not None]:
+            quality, difference = _within_periods(ranked, quality, difference)
+        return Scheme(
+            **dict(quality),
+            name=self.name,
+            order=self.recipe.order,
+            recency=self.recipe.recency,
+            difference=self.folds[0].difference and difference,
+            folds=tuple(self.folds),
+            frozen=self._frozen,
+        )
+
+
+def _within_periods(
+    folds: list[Fold], quality: Quality, difference: Difference
+) -> tuple[Quality, Difference]:
+    """The figures with the AUC averaged over the folds, each by its clicks.
+
+    Taken over all their rows, it would reward a model for ranking whole periods.
+    """
+    shares = np.maximum([fold.clicks for fold in folds], 1.0)
+    shares /= shares.sum()
+    auc = float(shares @ [fold.auc or 0 for fold in folds])
+    intervals = [fold.auc_interval or widest_interval(fold) for fold in folds]
+    quality = quality.replace(auc=auc, auc_interval=sum_interval(auc, shares, intervals))
+    changes = [(fold, fold.difference) for fold in folds if fold.difference]
+    if not changes:
+        return quality, difference
+    gain = float(shares @ [change.auc or 0 for _, change in changes])
+    intervals = [change.auc_interval or widest_interval(fold, aucs=2) for fold, change in changes]
+    return quality, difference.replace(
+        auc=gain,
+        auc_interval=sum_interval(gain, shares, intervals),
+        relative_improvement=relative_improvement(auc, auc - gain),
+    )
