@@ -42,7 +42,7 @@ class Body:
         return _decompressed(body, encoding.lower(), limit) if encoding else body
 
     async def discard(self) -> None:
-        """Let a client finish sending. Many read no reply until they have, and would see a reset."""
+        """Let a client finish sending. Many read nothing until then, and would see a reset."""
         if self._pieces is None and "expect" in self._headers:
             return
         with suppress(TimeoutError, RSGIProtocolError, RSGIReadError):
