@@ -59,7 +59,7 @@ def study(
 
     given = {
         "settings": config.model_dump(mode="json", exclude_unset=True),
-        "scale": dict(map(_name_and_factor, scale or ())),
+        "scale": dict(text.partition("=")[::2] for text in scale or ()),
         "seeds": seeds and seeds.split(","),
         "trials": trials,
     }
@@ -87,15 +87,3 @@ def study(
         raise NotMetError(
             f"{len(failed):,} runs failed, such as {failed[0].name}: {failed[0].error}"
         )
-
-
-def _name_and_factor(text: str) -> tuple[str, float]:
-    from fractions import Fraction
-
-    name, _, factor = text.partition("=")
-    try:
-        return name, float(Fraction(factor))
-    except (ValueError, ZeroDivisionError):
-        raise InputError(
-            f"--scale takes a name and a factor, such as width=1/8, not {text!r}."
-        ) from None

@@ -6,7 +6,7 @@ description: >-
 notes: []
 synthetic: {days: 12, rows_per_day: 10000, drift: 0.25}
 seeds: [0]
-scale: {buckets: 0.000244140625, batch: 0.05}
+scale: {buckets: 1/4096, batch: 1/20}
 timing: {calls: 20, fresh_process: false}
 
 parts:

@@ -111,7 +111,7 @@ tables:
 
   table-3:
     title: Table 3. The shape of the weights
-    question: Does each shape of weights help?
+    question: Do the paper's three shapes of weights help?
     base: bars
     grid:
       model: *models
@@ -142,11 +142,12 @@ tables:
 
   defaults:
     title: freshctr's own defaults
+    question: Do freshctr's defaults beat the paper's recipe?
     caption: >-
       What `train --no-search` does with the same training rows, beside the paper's DeepFM.
     grid:
       model:
-        DeepFM, plain: [bars, DeepFM, plain]
+        plain DeepFM: [bars, DeepFM, plain]
         freshctr's defaults: {origin: ours, split: {shares: [8, 1, 1]}}
-    against: DeepFM, plain
+    against: plain DeepFM
     columns: [log_loss, auc, auc_change, verdict, calibration, memory, p95]

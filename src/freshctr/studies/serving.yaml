@@ -15,6 +15,7 @@ notes:
 seeds: [2026, 2027, 2028]
 timing: {batch_size: 8192, threads: 1, calls: 50, fresh_process: true}
 memory: embeddings
+frontiers: [Figure 5. Accuracy against memory, Figure 6. Accuracy against latency]
 formats:
   criteo: {id_format: hex}
 
@@ -35,7 +36,7 @@ parts:
   taught by AutoInt: {teacher: [protocol, autoint, C0]}
 
   own rows: {origin: ours, buckets: null, min_count: 10, table_precision: int8}
-  ours: {origin: ours, split: {periods: 1}}
+  ours: {origin: ours, split: {periods: 1}, dim: 16}
   our teacher: {model: dcnv2, precision: fp32}
   our student: {model: deepfm, hidden: [64, 32], precision: int8}
   taught by ours: {teacher: [ours, our teacher]}
@@ -50,7 +51,7 @@ tables:
       model: &models {LR: lr, FM: fm, DeepFM: deepfm, DCN-V2: dcnv2, AutoInt: autoint}
     columns: [auc, log_loss, calibration, calibration_error]
     frontier: false
-    figures: {curves: Learning curves of the five models, scores: Score distributions}
+    figures: {curves: Learning curves, scores: Score distributions}
 
   search:
     title: Table IX after a search of Table VIII's ranges
@@ -96,18 +97,19 @@ tables:
         Hash + quant + distil: *proposed
         Drift test (C0): [C0, drift]
     against: Base (C0)
+    question: ""
     columns: [auc, log_loss, verdict, embedding_memory, p95]
     frontier: false
 
   drift:
-    title: The drift test, period by period
-    caption: A frozen model. Of the last period, only the test half is scored.
+    title: The drift test
+    caption: Each model is frozen, and then scored on two whole periods and on the test rows.
     base: [protocol, deepfm, drift]
     grid:
       variant:
         Base (C0): [C0]
         Hash + quant + distil: *proposed
-    columns: [periods, auc_slope]
+    columns: [auc_slope]
     frontier: false
     figures: {periods: AUC after training ends}
 
@@ -118,6 +120,7 @@ tables:
       model: *models
       table: [C0, C1, C2, C3]
     against: C0
+    question: ""
     columns: [auc, auc_change, verdict, embedding_memory, p95]
 
   distillation:
@@ -140,11 +143,11 @@ tables:
       The others train with freshctr's defaults, and our students run in its fused INT8 kernel.
     grid:
       model:
-        The paper's student: [protocol, student, C3, taught by DCN-V2]
+        Paper's student: [protocol, student, C3, taught by DCN-V2]
         Own rows: [protocol, student, own rows, taught by DCN-V2]
         Teacher: [ours, our teacher]
         Student alone: [ours, our student]
         Student: [ours, our student, taught by ours]
         Tiny student: [ours, our student, tiny, taught by ours]
-    against: The paper's student
+    against: Paper's student
     columns: [auc, auc_change, verdict, embedding_memory, memory, p95]

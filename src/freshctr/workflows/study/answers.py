@@ -63,12 +63,12 @@ def budget_table(results: Results, rows: Sequence[Outcome]) -> Table:
     for measure in (memory_measure(results), "p95"):
         limit = COSTS[measure][0]
         for outcome in (rows[at] for at in _worth_buying(rows, measure)):
-            gap = change(results, (outcome, best))
-            against: list[Cell] = ["", ""] if outcome is best else [gap.auc, gap.verdict]
+            gap = None if outcome is best else change(results, (outcome, best))
+            against: list[Cell] = [gap.auc, gap.in_words] if gap else ["", ""]
             budget = in_line(cost_of(outcome, measure), limit.format)
             cells.append([limit.name, budget, shown_name(outcome), outcome.auc.value, *against])
-    names = ("Budget", "From", "Choose")
-    columns = [*map(Column, names), AUC, Column("AUC less the first choice's", "+.4f"), VERDICT]
+    names = ("Limit on", "At least", "Choose")
+    columns = [*map(Column, names), AUC, Column("Against the best", "+.4f"), VERDICT]
     caption = "Chosen by validation AUC. The figures are of the test rows."
     return Table("Which model for which budget", columns, cells, caption=caption)
 
@@ -98,50 +98,54 @@ def findings(results: Results, table: PlannedTable) -> tuple[str, list[Finding]]
 
 def questions_answer(results: Results) -> Answer | None:
     """The first table's question as the headline, and the others' below it."""
-    lines = []
-    for table in results.tables:
-        baseline, found = findings(results, table)
-        if found and table.question:
-            lines.append((f"{table.question} {_reply(found)}", _evidence(baseline, found)))
-    if not lines:
+    asked = [(table, *findings(results, table)) for table in results.tables if table.question]
+    replies = [
+        (f"{table.question} {_reply(found)}", _evidence(baseline, found))
+        for table, baseline, found in asked
+        if found
+    ]
+    if not replies:
         return None
-    return Answer(lines[0][0], [lines[0][1], *(" ".join(line) for line in lines[1:])])
+    return Answer(replies[0][0], [replies[0][1], *map(" ".join, replies[1:])])
 
 
 def _reply(found: Sequence[Finding]) -> str:
     verdicts = {finding.overall.verdict for finding in found}
-    if "mixed" in verdicts or {"better", "worse"} <= verdicts:
+    if verdicts == {"better"}:
+        return "Yes."
+    if verdicts & {"better", "mixed"}:
         return "In part."
-    if "better" in verdicts:
-        return "Yes." if len(verdicts) == 1 else "In some cases."
     if "worse" in verdicts:
-        return "No." if len(verdicts) > 1 else "No: worse, beyond noise."
+        return "No."
     return "Too few test rows to tell." if "unknown" in verdicts else "Not beyond noise."
 
 
 def _evidence(baseline: str, found: Sequence[Finding]) -> str:
-    if len(found) > 1:
-        each = [f"{f.label} {in_line(f.overall.auc.value, AUC_CHANGE.format)}" for f in found]
-        return f"AUC against {baseline}: {'; '.join(each)}."
-    overall, count = found[0].overall, len(found[0].each)
-    return (
-        f"Against {baseline}{f', on average over {count} rows' if count > 1 else ''}, AUC changes "
-        f"by {in_line(overall.auc, AUC_CHANGE.format)} and log loss by "
-        f"{in_line(overall.log_loss, LOG_LOSS_CHANGE.format)}."
-    )
+    if len(found) == 1:
+        overall = found[0].overall
+        auc = in_line(overall.auc.value, AUC_CHANGE.format)
+        loss = in_line(overall.log_loss.value, LOG_LOSS_CHANGE.format)
+        return f"AUC {auc} and log loss {loss} against {baseline}: {overall.in_words}."
+    groups: dict[str, list[str]] = {}
+    for finding in found:
+        groups.setdefault(finding.overall.verdict, []).append(finding.label)
+    return " ".join(f"{side.capitalize()}: {', '.join(each)}." for side, each in groups.items())
 
 
 def noise_table(results: Results) -> Table | None:
-    """Each comparison that the tables make, averaged over their other axes."""
+    """The comparisons behind the answers, each averaged over its table's other axes."""
     cells: dict[tuple[Cell, ...], None] = {}
-    for table in results.tables:
+    for table in (table for table in results.tables if table.question):
         baseline, found = findings(results, table)
         for label, overall, each in found:
             verdicts = [one.verdict for one in each]
-            tally = f"{verdicts.count('better')} / {verdicts.count('worse')} / {len(each)}"
-            cells[label, baseline, overall.auc, overall.log_loss, overall.verdict, tally] = None
-    tally_column = Column("Rows better / worse / all")
+            tally = f"{verdicts.count('better')}, {verdicts.count('worse')} of {len(each)}"
+            cells[label, baseline, overall.auc, overall.log_loss, overall.in_words, tally] = None
     columns = [Column("Choice"), Column("Against"), AUC_CHANGE, LOG_LOSS_CHANGE, VERDICT]
+    columns.append(Column("Better, worse"))
+    caption = (
+        "Each change is the mean over the models that make this choice. The last column counts "
+        "those that are better, and worse, beyond noise."
+    )
     title = "Is each difference beyond noise?"
-    caption = "Each is the mean over a table's rows that make this choice, and over the seeds."
-    return Table(title, [*columns, tally_column], [*cells], caption=caption) if cells else None
+    return Table(title, columns, [*cells], caption=caption) if cells else None

@@ -52,6 +52,7 @@ class _Session:
         splits = dict.fromkeys(setup.split for setup in self._plan.setups.values())
         self._cuts = {split: cut(rows, split, self._data) for split in splits}
         self._machine = this_machine(source.config.threads)
+        self._trained: set[str] = set()
         self._teachers = self._plan.teachers
         self._trainer = Trainer(folder, source.config, self._teachers)
 
@@ -72,12 +73,12 @@ class _Session:
         return fresh, killed
 
     def train(self, fits: Sequence[Sequence[Setup]]) -> None:
-        if done := len(self._plan.fits()) - len(fits):
-            notes.info(f"{done} of the study's fits need not be run now.")
+        notes.info(f"{len(fits):,} of {len(self._plan.fits()):,} fits are to be run.")
         for number, setups in enumerate(fits, start=1):
             notes.info(
                 f"Fit {number} of {len(fits)}: {setups[0].name}, seed {setups[0].given.seed}."
             )
+            self._trained.update(setup.id for setup in setups)
             self._fit(list(setups))
 
     def finish(self) -> Results:
@@ -146,7 +147,8 @@ class _Session:
 
     def _differences(self, results: Results, known: dict[str, Difference]) -> dict[str, Difference]:
         wanted = {pair(*runs): runs for runs in wanted_pairs(results)}
-        return {key: known.get(key) or self._compare(*runs) for key, runs in wanted.items()}
+        kept = {key: known[key] for key in known if self._trained.isdisjoint(key.split("-"))}
+        return {key: kept.get(key) or self._compare(*runs) for key, runs in wanted.items()}
 
     def _compare(self, candidate: Run, baseline: Run) -> Difference:
         comparison, done = Comparison(sampled_rate=candidate.config["sampled_rate"]), 0

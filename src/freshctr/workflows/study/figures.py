@@ -1,9 +1,11 @@
 """The charts of a study's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from statistics import fmean
 
+from freshctr.metrics import Quality
 from freshctr.reports import (
     Axis,
     Bars,
@@ -18,12 +20,12 @@ from freshctr.reports import (
     non_dominated,
 )
 from freshctr.reports.evaluation import AUC, AUC_CHANGE, LOG_LOSS
-from freshctr.reports.values import in_line
+from freshctr.reports.values import Cell, Number, in_line
 from freshctr.workflows.study.answers import memory_measure
-from freshctr.workflows.study.results import PlannedTable, Results
+from freshctr.workflows.study.results import Measured, PlannedTable, Results, Run
 from freshctr.workflows.study.spec import Figure
 from freshctr.workflows.study.summary import Outcome, change, outcomes
-from freshctr.workflows.study.tables import COSTS, by_period, cost_of, shown_name
+from freshctr.workflows.study.tables import COSTS, cost_of, shown_name
 
 _FIRST_SEED = "The first seed, on the test rows."
 
@@ -33,13 +35,11 @@ def frontiers(results: Results, rows: Sequence[Outcome]) -> Iterator[Block]:
     memory, timing = memory_measure(results), results.study.timing
     latency = f"p95 for {timing.batch_size:,} encoded rows"
     caption = "Filled points are non-dominated: no other is both cheaper and more accurate."
-    for title, measure, name in (
-        ("memory", memory, COSTS[memory][0].name),
-        ("latency", "p95", latency),
-    ):
+    names = {memory: COSTS[memory][0].name, "p95": latency}
+    for title, (measure, name) in zip(results.study.frontiers, names.items(), strict=True):
         points = [_point(outcome, measure) for outcome in rows]
         cost, quality = Axis(name, COSTS[measure][0].format, log=True), Axis("Test AUC", AUC.format)
-        yield Frontier(f"Accuracy against {title}", cost, quality, points, caption=caption)
+        yield Frontier(title, cost, quality, points, caption=caption)
     costs = [[cost_of(outcome, measure) for outcome in rows] for measure in (memory, "p95")]
     shown = dict.fromkeys((memory, "memory", "p95", "rows_per_second"))
     cells = [
@@ -68,43 +68,72 @@ def _point(outcome: Outcome, measure: str) -> Point:
     return Point(outcome.name, cost_of(outcome, measure) or 0, outcome.auc.value, group, details)
 
 
-def table_figure(results: Results, table: PlannedTable, kind: Figure, title: str) -> Block:
+def table_figure(results: Results, table: PlannedTable, kind: Figure, title: str) -> list[Block]:
     """A chart of a table's rows."""
     every = outcomes(results, table)
     rows = {shown_name(outcome): outcome for outcome in every if outcome.runs}
     firsts = {name: outcome.measured[0] for name, outcome in rows.items()}
-    period = Axis((results.data.unit or "part").capitalize())
-    names = results.data.periods
     match kind:
         case "weights":
-            schemes = {o.runs[0].config["recency"]: o.measured[0].weights for o in rows.values()}
-            weights = {s: {names[p]: w for p, w in line.items()} for s, line in schemes.items()}
-            return Lines(title, period, Axis("Weight of a row's loss", ".4f"), weights)
+            return [_weights(results, next(iter(rows.values())).runs[0], title)]
         case "changes":
             bars = {
                 name: change(results, (outcome, every[outcome.row.baseline])).auc
                 for name, outcome in rows.items()
                 if outcome.row.baseline is not None
             }
-            return Bars(title, Axis(AUC_CHANGE.name, AUC_CHANGE.format), bars)
+            return [Bars(title, Axis(AUC_CHANGE.name, AUC_CHANGE.format), bars)] if bars else []
         case "curves":
             curves = {name: _curve(outcome) for name, outcome in rows.items()}
             loss = Axis("Validation log loss", LOG_LOSS.format)
-            return Lines(title, Axis("Rows learned", ","), loss, curves)
+            return [Lines(title, Axis("Rows learned", ","), loss, curves)]
         case "scores":
             bins = {n: [(b.low, b.high, b.rows) for b in m.histogram] for n, m in firsts.items()}
-            return Histogram(title, Axis("Probability", ".2%"), bins, caption=_FIRST_SEED)
+            return [Histogram(title, Axis("Probability", ".2%"), bins, caption=_FIRST_SEED)]
         case "reliability":
             rates = {
                 name: [(each.mean_prediction, each.click_rate) for each in measured.reliability]
                 for name, measured in firsts.items()
             }
-            return Reliability(title, rates, caption=_FIRST_SEED)
-    aucs = {n: {names[p]: auc for p, auc in by_period(o, "auc").items()} for n, o in rows.items()}
-    return Lines(title, period, Axis(AUC.name, AUC.format), aucs)
+            return [Reliability(title, rates, caption=_FIRST_SEED)]
+    return _later_periods(results, rows, title)
+
+
+def _period_axis(results: Results) -> Axis:
+    return Axis((results.data.unit or "part").capitalize())
+
+
+def _weights(results: Results, first: Run, title: str) -> Lines:
+    """Every scheme of the study that is split and scaled as `first` is."""
+    lines = {
+        run.config["recency"]: {results.data.periods[p]: w for p, w in run.measured.weights.items()}
+        for run in results.runs.values()
+        if run.measured
+        and (run.split, run.config["scale_weights"]) == (first.split, first.config["scale_weights"])
+    }
+    return Lines(title, _period_axis(results), Axis("Weight of a row's loss", ".4f"), lines)
 
 
 def _curve(outcome: Outcome) -> dict[float, float]:
     """The mean over the seeds, as far as they all went."""
     checks = zip(*(measured.curve for measured in outcome.measured), strict=False)
     return {marks[0].rows: fmean(mark.log_loss for mark in marks) for marks in checks}
+
+
+def _later_periods(results: Results, rows: Mapping[str, Outcome], title: str) -> list[Block]:
+    def quality(period: int, measured: Measured) -> Quality | None:
+        return measured.drift.periods[period] if measured.drift else None
+
+    cells, lines = list[list[Cell]](), dict[str, dict[str, Number]]()
+    for name, outcome in rows.items():
+        drift = outcome.measured[0].drift
+        for period in drift.periods if drift else ():
+            auc, loss = (outcome.estimate(partial(quality, period), n) for n in ("auc", "log_loss"))
+            cells.append([name, results.data.periods[period], auc, loss])
+            lines.setdefault(name, {})[results.data.periods[period]] = auc.value
+    axis = _period_axis(results)
+    chart = Lines(title, axis, Axis(AUC.name, AUC.format), lines)
+    table = Table(
+        f"By {axis.name.lower()}", [Column("Model"), Column(axis.name), AUC, LOG_LOSS], cells
+    )
+    return [table, chart] if cells else []

@@ -166,10 +166,12 @@ class _Sizer:
         """By Heaps' law, whose exponent is the share of a field's ids that were seen once."""
         census = survey(self._sample).census
         encoder = plan_encoder(self._sample.layout, census, recipe.replace(min_count=1))
-        growth, rows = self.rows / len(self._sample) / recipe.min_count, 0.0
+        growth, least, rows = self.rows / len(self._sample), recipe.min_count, 0.0
         for field in encoder.fields:
-            exponent = float(np.mean(census.counts[field.name].rows == 1)) if field.owners else 0
-            rows += 1 + field.shared + min(field.owners * growth**exponent, recipe.max_rows)
+            power = min(float(np.mean(census.counts[field.name].rows == 1)), 0.99)
+            frequent = math.lgamma(least - power) - math.lgamma(1 - power) - math.lgamma(least)
+            owners = field.owners * growth**power * math.exp(frequent)
+            rows += 1 + field.shared + min(owners, recipe.max_rows)
         return round(rows)
 
 

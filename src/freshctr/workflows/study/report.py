@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 
 from freshctr.reports import (
     Answer,
@@ -52,10 +53,12 @@ def study_document(results: Results, *, compact: bool = False) -> Document:
     if has_choice and not compact:
         content.append(Section("Frontiers", [*frontiers(results, rows)]))
     for table in results.tables:
-        shown = grid_table(results, table)
-        figures = table.figures if any(o.runs for o in outcomes(results, table)) else {}
-        charts = [table_figure(results, table, *figure) for figure in figures.items()]
-        content.append(Section(heading(table), [_bare(shown) if compact else shown, *charts]))
+        blocks: list[Block] = [grid_table(results, table)]
+        for figure in (
+            table.figures.items() if any(o.runs for o in outcomes(results, table)) else ()
+        ):
+            blocks += table_figure(results, table, *figure)
+        content.append(Section(heading(table), [*map(_bare, blocks)] if compact else blocks))
     if not compact:
         content.append(Section("Method", [*_method(results)]))
     return Document(results.study.title, content, _subtitle(results))
@@ -66,10 +69,12 @@ def failed_runs(results: Results) -> list[Run]:
     return [run for run in results.runs.values() if run.error]
 
 
-def _bare(table: Table) -> Table:
-    """Without the intervals, which would wrap every row in a terminal."""
-    rows = [[c.value if isinstance(c, Estimate) else c for c in row] for row in table.rows]
-    return replace(table, rows=rows)
+def _bare(block: Block) -> Block:
+    """A table without its intervals, which would wrap every row in a terminal."""
+    if not isinstance(block, Table):
+        return block
+    rows = [[c.value if isinstance(c, Estimate) else c for c in row] for row in block.rows]
+    return replace(block, rows=rows)
 
 
 def _subtitle(results: Results) -> str:
@@ -99,9 +104,13 @@ def _caveats(results: Results) -> Iterator[str]:
     study = results.study
     if study.synthetic:
         yield "The log is synthetic. It shows the method, and says nothing about real traffic."
-    scaled = [f"{_SCALED[name]} × {factor:g}" for name, factor in study.scale if factor != 1]
+    scaled = [
+        f"{_SCALED[name]} × {Fraction(factor).limit_denominator(2**24)}"
+        for name, factor in study.scale
+        if factor != 1
+    ]
     if scaled:
-        yield f"Sizes differ from those that the study states: {', '.join(scaled)}."
+        yield f"Run at other sizes than the study states: {', '.join(scaled)}."
     if study.changes:
         yield f"Changed from the study that this one extends: {'; '.join(study.changes)}."
     if len({run.seed for run in results.runs.values()}) == 1:
@@ -115,10 +124,10 @@ def _method(results: Results) -> Iterator[Block]:
     yield Paragraph(
         f"Figures are of the test rows, and the mean over the seeds ({seeds}); SD is the standard "
         "deviation over those. The range under a figure is its 95% bootstrap interval. A change "
-        "is measured on the same rows for both models, and its interval also covers the spread "
-        "of the seeds and rows averaged. It is better or worse when the interval of AUC or of log "
-        "loss leaves out zero, and mixed when the two disagree. No allowance is made for the "
-        "number of comparisons, so expect a few such verdicts by chance."
+        "is measured on the same rows for both models, and its interval also covers the spread of "
+        "the seeds. It is beyond noise when that interval leaves out zero; a plain better or worse "
+        "holds for both AUC and log loss. No allowance is made for the number of comparisons, so "
+        "expect a few such verdicts by chance."
     )
     yield _splits(results)
     yield Table("Software and hardware", [Column(""), Column("")], [*_provenance(results)])

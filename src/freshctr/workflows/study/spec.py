@@ -1,10 +1,11 @@
 """A study as its YAML file states it."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import BeforeValidator, Field, NonNegativeInt
 
 import freshctr
 from freshctr.config import Names, Positive, Rate, Record, Share, read_yaml
@@ -12,10 +13,19 @@ from freshctr.errors import InputError, did_you_mean
 
 SHIPPED = Path(freshctr.__file__).with_name("studies")
 
+
+def _as_number(value: Any) -> Any:
+    try:
+        return float(Fraction(value)) if isinstance(value, str) else value
+    except (ValueError, ZeroDivisionError):
+        raise InputError("write a factor such as 0.5 or 1/8") from None
+
+
+Factor = Annotated[Rate, BeforeValidator(_as_number)]
 Settings = dict[str, Any]
 Measure = Literal[
     "auc", "log_loss", "auc_change", "log_loss_change", "rela_imp", "verdict", "calibration",
-    "calibration_error", "validation_auc", "validation_log_loss", "periods", "auc_slope", "epochs",
+    "calibration_error", "validation_auc", "validation_log_loss", "auc_slope", "epochs",
     "embedding_memory", "memory", "peak_memory", "parameters", "rows_per_second", "p50", "p95",
     "p99",
 ]  # fmt: skip
@@ -39,10 +49,10 @@ class Split(Record):
 class Scale(Record):
     """Factors for the sizes that a study writes out, to fit a smaller log or machine."""
 
-    width: Rate = 1.0
-    dim: Rate = 1.0
-    buckets: Rate = 1.0
-    batch: Rate = 1.0
+    width: Factor = 1.0
+    dim: Factor = 1.0
+    buckets: Factor = 1.0
+    batch: Factor = 1.0
 
 
 class Synthetic(Record):
@@ -77,8 +87,8 @@ class Layout(Record):
 
     title: str = ""
     caption: str = ""
-    question: str = ""
-    """One that `against` answers with yes if the other rows are better."""
+    question: str | None = None
+    """One that is answered yes if the rows beat `against`. An empty one is left out."""
     columns: tuple[Measure, ...] = ()
     figures: dict[Figure, str] = Field(default_factory=dict)
     """Each with its title."""
@@ -120,6 +130,8 @@ class Study(Record):
     timing: TimingSettings = TimingSettings()
     memory: Literal["model", "embeddings"] = "model"
     """What the frontier and the budgets count."""
+    frontiers: tuple[str, str] = ("Accuracy against memory", "Accuracy against latency")
+    """Their titles."""
     benchmark: Benchmark | None = None
     changes: tuple[str, ...] = ()
     """What the user's files change in the studies that they extend."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from freshctr.metrics import Difference
-from freshctr.metrics.bootstrap import CONFIDENCE, Interval
+from freshctr.metrics.bootstrap import CONFIDENCE
 from freshctr.reports import Estimate
 from freshctr.workflows.study.results import (
     Cost,
@@ -20,7 +20,6 @@ from freshctr.workflows.study.results import (
 )
 
 Verdict = Literal["better", "worse", "mixed", "within noise", "unknown"]
-OURS = "ours"
 
 
 @dataclass(frozen=True)
@@ -49,14 +48,8 @@ class Outcome:
         return statistics.stdev(values) if len(values) > 1 else None
 
     def estimate(self, part: Callable[[Measured], object], name: str) -> Estimate:
-        """The mean of the figure `name` of some `part`, within the mean of its intervals."""
-        parts = [found for found in map(part, self.measured) if found]
-        intervals = [getattr(found, f"{name}_interval") for found in parts]
-        value = self.mean(lambda measured: getattr(part(measured), name, None))
-        if not intervals or None in intervals:
-            return Estimate(value)
-        low, high = map(statistics.fmean, zip(*intervals, strict=True))
-        return Estimate(value, (low, high))
+        """The figure `name` of some `part` of a run, as the mean over the seeds."""
+        return _mean_of([*map(part, self.measured)], name)
 
     @property
     def auc(self) -> Estimate:
@@ -126,29 +119,57 @@ class Change:
 
     @property
     def verdict(self) -> Verdict:
+        """Better or worse if either figure is beyond noise, and mixed if they disagree."""
+        sides = set(self._sides().values())
         if not (self.auc.interval and self.log_loss.interval):
             return "unknown"
-        gains = self.auc.interval, (-self.log_loss.interval[1], -self.log_loss.interval[0])
-        is_better, is_worse = any(low > 0 for low, _ in gains), any(high < 0 for _, high in gains)
-        if is_better and is_worse:
-            return "mixed"
-        return "better" if is_better else "worse" if is_worse else "within noise"
+        return "mixed" if len(sides) > 1 else sides.pop() if sides else "within noise"
+
+    @property
+    def in_words(self) -> str:
+        """The verdict, with the figure that it rests on where that is only one."""
+        sides = self._sides()
+        if len(sides) == 1 or self.verdict == "mixed":
+            return ", ".join(f"{side} {name}" for name, side in sides.items())
+        return self.verdict
+
+    def _sides(self) -> dict[str, Verdict]:
+        sides: dict[str, Verdict] = {}
+        for name, (_, interval), sign in (("AUC", self.auc, 1), ("log loss", self.log_loss, -1)):
+            if interval and interval[0] * interval[1] > 0:
+                sides[name] = "better" if sign * interval[0] > 0 else "worse"
+        return sides
 
 
 def change(results: Results, *rows: tuple[Outcome, Outcome]) -> Change:
     """The mean change over some pairs of a candidate and its baseline, and over their seeds."""
-    keys = [pair(*runs) for both in rows for runs in paired(*both)]
-    found: list[Difference] = [results.differences[k] for k in keys if k in results.differences]
-    return Change(
-        pooled([(each.auc, each.auc_interval) for each in found]),
-        pooled([(each.log_loss, each.log_loss_interval) for each in found]),
+    by_seed: dict[int, list[Difference]] = {}
+    for candidate, baseline in (runs for both in rows for runs in paired(*both)):
+        by_seed.setdefault(candidate.seed, []).append(
+            results.differences[pair(candidate, baseline)]
+        )
+    auc, log_loss = (
+        pooled([_mean_of(found, name) for found in by_seed.values()])
+        for name in ("auc", "log_loss")
     )
+    return Change(auc, log_loss)
 
 
-def pooled(figures: Sequence[tuple[float | None, Interval | None]]) -> Estimate:
-    """The mean of repeats on the same test rows, with an interval that covers two kinds of luck.
+def _mean_of(records: Sequence[object], name: str) -> Estimate:
+    """The mean of a figure, within the mean of its intervals."""
+    known = [record for record in records if getattr(record, name, None) is not None]
+    intervals = [getattr(record, f"{name}_interval") for record in known]
+    value = statistics.fmean(getattr(record, name) for record in known) if known else None
+    if not intervals or None in intervals:
+        return Estimate(value)
+    low, high = map(statistics.fmean, zip(*intervals, strict=True))
+    return Estimate(value, (low, high))
 
-    That of the rows is the same in each repeat, so it does not shrink. That of training does, by
+
+def pooled(figures: Sequence[Estimate]) -> Estimate:
+    """The mean over seeds on the same test rows, with an interval that covers two kinds of luck.
+
+    That of the rows is the same for each seed, so it does not shrink. That of training does, by
     Student's t.
     """
     values = [value for value, _ in figures if value is not None]

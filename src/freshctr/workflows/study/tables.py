@@ -1,16 +1,20 @@
 """The tables of a study's report."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from operator import attrgetter
 
-from freshctr.metrics import Quality, relative_improvement
-from freshctr.reports import Column, Estimate, Table, format_bytes, format_seconds
+from freshctr.metrics import relative_improvement
+from freshctr.reports import Column, Table, format_bytes, format_seconds
 from freshctr.reports.evaluation import AUC, AUC_CHANGE, CALIBRATION, LOG_LOSS, LOG_LOSS_CHANGE
 from freshctr.reports.values import Cell
-from freshctr.workflows.study.results import Measured, PlannedTable, Results
+from freshctr.workflows.study.results import PlannedTable, Results
 from freshctr.workflows.study.spec import Measure
 from freshctr.workflows.study.summary import Change, Outcome, change, outcomes
+
+
+def _round_count(count: float) -> str:
+    return f"{float(f'{count:.3g}'):,.0f}"
+
 
 Filled = tuple[Column, Sequence[Cell]]
 VERDICT = Column("Verdict")
@@ -20,7 +24,7 @@ COSTS = {
     "memory": (Column("Whole model", format_bytes), "size.memory_bytes"),
     "peak_memory": (Column("Peak process", format_bytes), "footprint.peak_resident_bytes"),
     "parameters": (Column("Parameters", ","), "size.parameters"),
-    "rows_per_second": (Column("Rows a second", ",.0f"), "timing.rows_per_second"),
+    "rows_per_second": (Column("Rows a second", _round_count), "timing.rows_per_second"),
     "p50": (Column("p50", format_seconds), "timing.p50"),
     "p95": (Column("p95", format_seconds), "timing.p95"),
     "p99": (Column("p99", format_seconds), "timing.p99"),
@@ -67,7 +71,7 @@ def grid_table(results: Results, table: PlannedTable) -> Table:
     if table.compared is not None:
         usual = ("auc", "log_loss", "auc_change", "verdict", "memory", "p95")
     for measure in table.columns or usual:
-        filled += _columns(measure, results, rows)
+        filled += [each for each in _columns(measure, results, rows) if set(each[1]) != {None}]
     filled += _published(results, rows)
     seeds = len(table.rows[0].candidates[0].runs)
     if any(len(outcome.runs) < seeds for outcome in rows):
@@ -84,8 +88,6 @@ def _columns(measure: Measure, results: Results, rows: Sequence[Outcome]) -> Ite
         yield column, [outcome.mean(attrgetter(path)) for outcome in rows]
     elif measure in _CHANGES:
         yield _change_column(measure, results, rows)
-    elif measure == "periods":
-        yield from _period_columns(results, rows)
     elif measure == "auc_slope":
         slopes = [outcome.estimate(attrgetter("drift"), measure) for outcome in rows]
         yield Column(f"AUC slope per {results.data.unit or 'part'}", "+.4f"), slopes
@@ -101,7 +103,7 @@ def _change_column(measure: Measure, results: Results, rows: Sequence[Outcome]) 
     ways: dict[str, tuple[Column, Callable[[Change, Outcome, Outcome], Cell]]] = {
         "auc_change": (AUC_CHANGE, lambda found, *_: found.auc),
         "log_loss_change": (LOG_LOSS_CHANGE, lambda found, *_: found.log_loss),
-        "verdict": (VERDICT, lambda found, *_: found.verdict),
+        "verdict": (VERDICT, lambda found, *_: found.in_words),
         "rela_imp": (RELA_IMP, lambda _, one, base: _rela_imp(one.auc.value, base.auc.value)),
     }
     column, cell = ways[measure]
@@ -115,24 +117,6 @@ def _change_column(measure: Measure, results: Results, rows: Sequence[Outcome]) 
 def _rela_imp(auc: float | None, baseline: float | None) -> float | None:
     percent = relative_improvement(auc, baseline)
     return None if percent is None else percent / 100
-
-
-def by_period(outcome: Outcome, name: str) -> dict[int, Estimate]:
-    """A frozen model's `auc` or `log_loss` in each later period."""
-
-    def quality(period: int, measured: Measured) -> Quality | None:
-        return measured.drift.periods.get(period) if measured.drift else None
-
-    periods = {p for measured in outcome.measured if measured.drift for p in measured.drift.periods}
-    return {p: outcome.estimate(partial(quality, p), name) for p in sorted(periods)}
-
-
-def _period_columns(results: Results, rows: Sequence[Outcome]) -> Iterator[Filled]:
-    for column, name in ((AUC, "auc"), (LOG_LOSS, "log_loss")):
-        lines = [by_period(outcome, name) for outcome in rows]
-        for period in sorted({period for line in lines for period in line}):
-            cells = [line[period].value if period in line else None for line in lines]
-            yield Column(f"{column.name}, {results.data.periods[period]}", column.format), cells
 
 
 def _published(results: Results, rows: Sequence[Outcome]) -> Iterator[Filled]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -90,22 +91,20 @@ class Trainer:
     def _served(
         self, setup: Setup, fitted: Fitted, recipe: Recipe
     ) -> tuple[Recipe, Learner | Artifact]:
-        """What scores the run. In fp32 that may be the learner, which spares an ONNX export."""
+        """What scores the run. In fp32 that is the learner, so most runs need no ONNX export."""
         precisions = {recipe.table_precision or recipe.precision}
         precisions |= {recipe.network_precision or recipe.precision}
         exact = recipe.replace(table_precision="fp32", network_precision="fp32")
-        is_teacher = setup.id in self._teachers
-        is_saved = self._folder.model(_shape(fitted, exact)).exists()
-        if precisions == {"fp32"} and is_saved and not is_teacher:
+        is_exact = precisions == {"fp32"}
+        copies = [self._folder.model(setup.id)] if setup.id in self._teachers else []
+        if is_exact and not copies and self._folder.model(_shape(fitted, exact)).exists():
             return exact, fitted.learner
-        whole = to_artifact(fitted, recipe)
-        artifact = Artifact(whole.manifest, whole.encoder, whole.table, whole.network)
+        artifact = replace(to_artifact(fitted, recipe), state=None)
         recipe = artifact.manifest.recipe
-        if is_teacher:
-            artifact.write(self._folder.model(setup.id))
-        if not (path := self._folder.model(_shape(fitted, recipe))).exists():
+        timed = self._folder.model(_shape(fitted, recipe))
+        for path in copies if timed.exists() else [*copies, timed]:
             artifact.write(path)
-        return recipe, artifact
+        return recipe, fitted.learner if is_exact else artifact
 
     def _teaching(self, teacher: str, rows: Rows) -> np.ndarray:
         """A teacher's logits, which last until another's are wanted."""
