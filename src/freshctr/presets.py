@@ -15,6 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 1e-3,
         "weight_decay": 1e-6,
         "final_decay": 0.0,
+        "recalibrate": False,
         "batch_size": 8192,
         "epochs": 1,
         "order": "time",

@@ -55,7 +55,7 @@ def test_the_recency_papers_rows_follow_its_protocol():
             calendar=("hour", "weekday", "weekend"), dim=16, initial_scale=1e-4, seed=2019,
             optimiser="dense-adam", learning_rate=1e-3, weight_decay=0, batch_size=10_000,
             order="shuffled", final_decay=0, keep_best=True, checks=1, patience=2,
-            plateau_decay=0.1, scale_weights=False, precision="fp32",
+            plateau_decay=0.1, scale_weights=False, recalibrate=False, precision="fp32",
         )  # fmt: skip
 
 
@@ -122,7 +122,7 @@ def test_the_serving_papers_rows_follow_its_protocol():
             run, number_inputs="dense", new_id_rate=0, dim=16, optimiser="lazy-adam",
             learning_rate=1e-3, weight_decay=1e-6, final_decay=0, batch_size=8192, epochs=1,
             shuffle_rows=10**6, recency="none", keep_best=True, teacher_weight=0.5, temperature=2,
-            network_precision="fp32",
+            network_precision="fp32", recalibrate=False,
         )  # fmt: skip
 
 

@@ -37,6 +37,7 @@ parts:
     shuffle_rows: 1000000
     epochs: 100
     final_decay: 0
+    recalibrate: false
     keep_best: true
     checks: 1
     patience: 2
