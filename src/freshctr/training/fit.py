@@ -20,6 +20,7 @@ from freshctr.progress import task
 from freshctr.training.batches import Feed, run_weights
 from freshctr.training.checkpoint import Checkpoints, Keeper
 from freshctr.training.learner import Learner, OwnParts
+from freshctr.training.level import levelled_offset
 from freshctr.training.machine import configured
 from freshctr.training.renewal import Memory, renew
 from freshctr.training.room import require_room
@@ -103,11 +104,11 @@ def fit(
         fitted = Fitted(learner, memory, history, rows.unit, sample)
         others = len(rows) - found.rows_with_clicks
         epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
-        watch = None if validation is None else Watch(learner, validation)
+        watch = None if validation is None else Watch(learner, validation, rows)
         quality = _learn(learner, feed, epoch_rows, teacher, watch, checkpoints)
-        if watch is None:
-            return replace(fitted, quality=quality)
-        return replace(fitted, quality=watch.finish(), curve=tuple(watch.checks))
+        quality, curve = (watch.finish(), tuple(watch.checks)) if watch else (quality, ())
+        learner.offset = levelled_offset(learner, rows)
+        return replace(fitted, quality=quality, curve=curve)
 
 
 def _learn(

@@ -8,6 +8,7 @@ import numpy as np
 
 from freshctr.metrics import Quality, Scores
 from freshctr.training.learner import Learner
+from freshctr.training.level import levelled_offset
 from freshctr.training.rows import Block, Rows
 
 _USUAL_SHARE, _MOST_SHARE = 0.15, 0.3
@@ -59,8 +60,8 @@ class Check(NamedTuple):
 class Watch:
     """Scores validation rows during a fit and, with `keep_best`, acts on what it sees."""
 
-    def __init__(self, learner: Learner, rows: Rows) -> None:
-        self._learner, self.rows = learner, rows
+    def __init__(self, learner: Learner, rows: Rows, learned: Rows) -> None:
+        self._learner, self.rows, self._learned = learner, rows, learned
         self.checks: list[Check] = []
         self.pace = 1.0
         self._best: tuple[Quality, dict[str, np.ndarray]] | None = None
@@ -71,7 +72,9 @@ class Watch:
         return self._setbacks == self._learner.recipe.patience
 
     def check(self, rows_learned: int) -> None:
-        quality = validate(self._learner, self.rows)
+        learner, offset = self._learner, self._learner.offset
+        learner.offset = levelled_offset(learner, self._learned)  # As it would be saved.
+        quality, learner.offset = validate(learner, self.rows), offset
         self.checks.append(Check(rows_learned, quality))
         if not self._learner.recipe.keep_best:
             return

@@ -19,6 +19,7 @@ from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.convert import to_artifact
 from freshctr.training.fit import fit
 from freshctr.training.learner import OwnParts
+from freshctr.training.level import levelled_offset
 from freshctr.training.record import overlap
 from freshctr.training.rows import Rows
 from freshctr.training.teacher import scorer
@@ -103,6 +104,8 @@ def run_update(
         fitted = fit(
             rows, recipe, start=start, own=own, checkpoints=checkpoints, threads=config.threads
         )
+        if stage == "fit" and rows is not new.rows:  # The held-back rows may be only an evening.
+            fitted.learner.offset = levelled_offset(fitted.learner, new.rows)
         return _as_child(to_artifact(fitted), parent)
 
     start, rows, evaluation = parent, new.rows, None

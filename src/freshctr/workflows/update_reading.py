@@ -1,23 +1,22 @@
 """From a log to the rows that are new to a model."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-import pyarrow as pa
+import numpy as np
 
 from freshctr.artifact.model import Artifact
 from freshctr.artifact.seen import Seen
 from freshctr.config import Config, LogSettings, Recipe, parse_duration
 from freshctr.errors import InputError
-from freshctr.logs import Chunk, Log, Schema
-from freshctr.logs.convert import to_feature
+from freshctr.features.keys import MISSING, KeyLayout
+from freshctr.logs import Log, Schema
 from freshctr.logs.names import find_name
 from freshctr.progress import notes
 from freshctr.recency import DAY, HOUR
 from freshctr.training.maturity import mature
 from freshctr.training.record import record, unlearned
-from freshctr.training.rows import Rows
+from freshctr.training.rows import OUTCOMES, Rows, Store
 from freshctr.workflows.reading import open_configured, read_rows
 from freshctr.workflows.update_checks import departures, repetition
 
@@ -36,8 +35,12 @@ class NewRows(NamedTuple):
 def read_update(model: Artifact, data: Any, config: Config, recipe: Recipe, force: bool) -> NewRows:
     """The mature rows that are no exact repeats. Unless forced, they must pass the checks."""
     manifest = model.manifest
-    log = _with_columns(open_configured(data, config), manifest.log, config, force)
-    given = read_rows(log, manifest.log, config, recipe.id_format, manifest.period)
+    log = open_configured(data, config)
+    schema = _without_absent(log, manifest.log, config, force)
+    given = read_rows(log, schema, config, recipe.id_format, manifest.period)
+    if schema != manifest.log:
+        layout = model.encoder.layout
+        given = replace(given, store=cast(Store, _Padded(given.store, layout)), layout=layout)
     ripe = mature(given, recipe.maturity)
     rows = ripe if model.seen is None else unlearned(ripe, model.seen)
     if skipped := len(ripe) - len(rows):
@@ -81,8 +84,8 @@ def _note_lost_rows(model: Artifact, given: Rows) -> None:
             )
 
 
-def _with_columns(log: Log, schema: Schema, config: Config, force: bool) -> Log:
-    """The log, once its columns are compared with the model's. If forced, absent ones are empty."""
+def _without_absent(log: Log, schema: Schema, config: Config, force: bool) -> Schema:
+    """The model's schema or, if forced, the part of it that the log has."""
     settings = LogSettings.parse(schema.model_dump(include=_READING))
     own = [column.name for column in schema.columns]
     if ignored := [name for name in config.ignore if find_name(name, own)]:
@@ -90,30 +93,31 @@ def _with_columns(log: Log, schema: Schema, config: Config, force: bool) -> Log:
     try:
         found = log.infer_schema(settings)
     except InputError:  # Reading will name the fault, if it is one for this model.
-        return log
+        return schema
     usable = [column.name for column in found.columns]
     if added := [name for name in usable if not find_name(name, [*own, *schema.ignored])]:
         notes.info(f"Not in the model, and so left out: {', '.join(added)}.")
     names = [*usable, *found.ignored, *filter(None, [found.time])]
     if not (absent := [name for name in own if not find_name(name, names)]):
-        return log
+        return schema
     lack = f"The log lacks the model's column{'s' * (len(absent) > 1)} {', '.join(absent)}."
     _stop([lack], "Mend the log.", force)
-    return cast(Log, _Padded(log, absent))
+    return schema.replace(columns=tuple(c for c in schema.columns if c.name not in absent))
 
 
 class _Padded:
-    """A log in which some columns that it lacks are empty."""
+    """A store with the lines of some more columns, in which every value is missing."""
 
-    def __init__(self, log: Log, absent: list[str]) -> None:
-        self._log, self._absent = log, absent
+    def __init__(self, store: Store, layout: KeyLayout) -> None:
+        self._store, self.layout = store, layout
+        stored = [line for name in store.layout.lines for line in layout.lines[name]]
+        self._lines = [*stored, *range(layout.size, layout.size + len(OUTCOMES))]
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._log, name)
+        return getattr(self._store, name)
 
-    def chunks(self, schema: Schema, **options: Any) -> Iterator[Chunk]:
-        absent = [column for column in schema.columns if column.name in self._absent]
-        present = tuple(column for column in schema.columns if column not in absent)
-        for chunk in self._log.chunks(schema.replace(columns=present), **options):
-            empty = {c.name: to_feature(pa.nulls(chunk.size, pa.string()), c) for c in absent}
-            yield replace(chunk, columns=chunk.columns | empty)
+    def read(self, first: int, size: int) -> np.ndarray:
+        stored = self._store.read(first, size)
+        run = np.full((self.layout.size + len(OUTCOMES), stored.shape[1]), MISSING)
+        run[self._lines] = stored
+        return run
