@@ -104,11 +104,6 @@ def flags(mask: pa.Array) -> np.ndarray:
     return mask.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def any_match(text: pa.Array, pattern: str) -> bool:
-    """Whether any value matches the whole of a regular expression."""
-    return count_matches(text, pattern) > 0
-
-
 def count_matches(text: pa.Array, pattern: str) -> int:
     """How many values match the whole of a regular expression."""
     return pc.match_substring_regex(text, f"^(?:{pattern})$").true_count

@@ -140,7 +140,7 @@ def _limited(array: pa.Array) -> pa.Array:
     """The ids or lists themselves, unless a row's text is over the limit."""
     is_text = isinstance(array, pa.StringArray)
     text = array if is_text else array.values
-    if len(text):
+    if len(text) and text.get_total_buffer_size() > MAX_CELL_BYTES:
         ends = offsets(text) if is_text else offsets(text)[array.offsets.to_numpy()]
         if (sizes := ends[1:] - ends[:-1]).max() > MAX_CELL_BYTES:
             reason = f"the cell is over the limit of {MAX_CELL_BYTES:,} bytes"

@@ -29,31 +29,30 @@ def plain_numbers(text: pa.Array, mark: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, f"^{WRITTEN[mark]}$"), plain, text)
 
 
-def decimal_marks(columns: Mapping[str, Sequence[str]], delimiter: str) -> dict[str, str]:
-    """The decimal mark of each column of numbers, judged by a file's first cells.
+def decimal_marks(
+    columns: Mapping[str, Sequence[str]], delimiter: str
+) -> tuple[dict[str, str], set[str]]:
+    """Each column's decimal mark by a file's first cells, and the columns where `1.234` is unclear.
 
     A column such as `1,234` that fits both marks follows the rest of the file. If that does not
     settle it either, it gets no mark, and reading it as a number is refused.
     """
     fitting = {name: _fitting_marks(cells) for name, cells in columns.items()}
     certain = {mark for marks in fitting.values() if len(marks) == 1 for mark in marks}
+    if delimiter == ";" and not certain:
+        # Semicolons suggest decimal commas, but not so surely as to make `1.234` a thousand.
+        unclear = {name for name, marks in fitting.items() if marks}
+        return dict.fromkeys(unclear, ","), unclear
     if delimiter != ";" and "." in certain:
         certain.discard(",")  # `3,7` beside `1.5` is more likely a list than a number
-    pointed = any("." in "".join(columns[name]) for name, marks in fitting.items() if marks)
-    if delimiter == ";" and not certain and not pointed:
-        certain = {","}
     choices = {name: marks & certain for name, marks in fitting.items()}
-    return {name: marks.pop() for name, marks in choices.items() if len(marks) == 1}
+    return {name: marks.pop() for name, marks in choices.items() if len(marks) == 1}, set()
 
 
-def unclear_numbers(columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Columns such as `987` and `1.234`, where every point may as well stand between thousands."""
-    examples = {}
-    for name, cells in columns.items():
-        pointed = [cell for cell in cells if "." in cell]
-        if 0 < len(pointed) < sum(map(bool, cells)) and len(_fitting_marks(cells)) == 2:
-            examples[name] = pointed[0]
-    return examples
+def first_unclear(text: pa.Array) -> int:
+    """The place of the first number whose point may mark decimals or thousands, or -1."""
+    unclear = pc.match_substring_regex(text, r"^\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*$")
+    return pc.index(unclear, True).as_py()
 
 
 def _fitting_marks(cells: Sequence[str]) -> set[str]:

@@ -17,13 +17,15 @@ import pyarrow.csv
 
 from freshctr.errors import InputError
 from freshctr.logs import text as text_files
+from freshctr.logs.decimals import first_unclear
 from freshctr.logs.dialect import read_dialect
 from freshctr.logs.limits import MAX_ROW_BYTES
 from freshctr.logs.numbers import MISSING_WORDS
 from freshctr.logs.source import Batch, Request, numbered
-from freshctr.logs.text import Lines, TextFile, without_first_line
+from freshctr.logs.text import Lines, TextFile, drop_first_line
 
 _MAX_PARSING_THREADS = 16
+_COLUMNS_PER_BLOCK = 400  # wider logs get larger blocks, since each column of a chunk has a cost
 _UNCLOSED = "a quote is opened and never closed"
 _NO_NUMBER = sorted({spelling for word in MISSING_WORDS for spelling in (word, word.upper())})
 
@@ -36,20 +38,17 @@ class DelimitedSource:
         self._dialect = read_dialect(head.decode(errors="replace"), is_criteo)
         self._blank = f"{self._dialect.delimiter} \t\r\n".encode()
         self.names = self._dialect.names
+        self._places = {name: str(index) for index, name in enumerate(self.names)}
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        for name in request.numbers:
-            if example := self._dialect.unclear_numbers.get(name):
-                raise InputError(
-                    f"in column {name!r}, the point in {example!r} may mark decimals or thousands; "
-                    "save the file with commas between cells, or without thousands separators"
-                )
         threads = min(pa.cpu_count(), _MAX_PARSING_THREADS)
+        widening = 1 + len(self.names) // _COLUMNS_PER_BLOCK
         line = 1
         with Lines(self._text) as lines:
-            for block in lines.blocks(text_files.BLOCK_BYTES * threads):
+            for block in lines.blocks(text_files.BLOCK_BYTES * threads * widening):
                 while block and line <= self._dialect.lines_above_rows:
-                    block, line = without_first_line(block), line + 1
+                    drop_first_line(block)
+                    line += 1
                 if not block:
                     continue
                 table = self._parse_if_regular(block, request, threads)
@@ -68,6 +67,13 @@ class DelimitedSource:
     ) -> Iterator[Batch]:
         for part in table.to_batches():
             columns = dict(zip(request.columns, part.columns, strict=False))
+            for name in self._dialect.unclear_numbers.intersection(request.numbers):
+                if (at := first_unclear(columns[name])) >= 0:
+                    raise InputError(
+                        f"in row {rows[at]}, column {name!r}, the point in "
+                        f"{columns[name][at].as_py()!r} may mark decimals or thousands; save the "
+                        "file with commas between cells, or without thousands separators"
+                    )
             yield Batch(columns, rows[: len(part)], done, self._dialect.decimal_marks)
             rows = rows[len(part) :]
 
@@ -107,7 +113,7 @@ class DelimitedSource:
 
         def attempt(numbers: set[str]) -> pa.Table:
             kinds = {
-                str(self.names.index(name)): pa.float64() if name in numbers else pa.string()
+                self._places[name]: pa.float64() if name in numbers else pa.string()
                 for name in request.columns or self.names[:1]
             }
             convert = pyarrow.csv.ConvertOptions(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from freshctr.logs.decimals import decimal_marks, unclear_numbers
+from freshctr.logs.decimals import decimal_marks
 from freshctr.logs.layouts import criteo_header
 from freshctr.logs.numbers import NUMBER
 
@@ -24,8 +24,8 @@ class Dialect:
     names: list[str]
     lines_above_rows: int
     decimal_marks: dict[str, str]
-    unclear_numbers: dict[str, str]
-    """Columns whose numbers can be read two ways, each with an example."""
+    unclear_numbers: set[str]
+    """Columns in which `1.234` could be read two ways."""
     padded: bool
     """Whether a space follows each separator, even before a quote."""
 
@@ -36,15 +36,14 @@ def read_dialect(head: str, is_criteo: bool) -> Dialect:
     records = _records(head, delimiter)
     names = criteo_header(records[0][1], is_criteo)
     if names:
-        return Dialect(delimiter, names, 0, {}, {}, padded=False)
+        return Dialect(delimiter, names, 0, {}, set(), padded=False)
     at = _header_index([cells for _, cells in records[:_HEADER_WITHIN_ROWS]])
     end, names = records[at][0], [name.strip() for name in records[at][1]]
     rows = [cells for _, cells in records[at + 1 :] if len(cells) == len(names)]
     columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
     header_line = io.StringIO(head, newline="").readlines()[end - 1]
     padded = delimiter != "\t" and f"{delimiter} " in header_line
-    marks = decimal_marks(columns, delimiter)
-    unclear = unclear_numbers(columns) if delimiter == ";" and not marks else {}
+    marks, unclear = decimal_marks(columns, delimiter)
     return Dialect(delimiter, names, end, marks, unclear, padded)
 
 

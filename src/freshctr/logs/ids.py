@@ -17,7 +17,7 @@ from freshctr.logs.arrays import (
     SPACES,
     TEXT,
     BadValuesError,
-    any_match,
+    count_matches,
     decode,
     flags,
     is_list,
@@ -105,24 +105,31 @@ def to_ids(array: pa.Array) -> pa.Array:
 
 def _tidy(text: pa.Array) -> pa.Array:
     """`_tidy_text` over a column, which most columns need only be scanned for."""
-    _, starts, data = text.buffers()
+    data = text.buffers()[2]
     if not len(text) or not data:
         return text
-    bounds, first = memoryview(starts).cast("B")[: len(starts) // 4 * 4].cast("i"), text.offset
-    start, stop = bounds[first], bounds[first + len(text)]
-    codes = np.frombuffer(data, np.int8, stop - start, start)
+    bounds, codes = offsets(text), np.frombuffer(data, np.int8)
     # Signed, so that bytes outside ASCII come lowest; spaces, "+" and "." all lie below "0".
-    lowest = codes[codes.argmin()] if stop > start else ord("0")
+    own = codes[bounds[0] : bounds[-1]]
+    lowest = own[own.argmin()] if len(own) else ord("0")
     if lowest >= ord("0"):
         return text
     if lowest < 0:
         return map_distinct(text, id_text, TEXT)
-    if lowest <= ord(" "):
-        text = pc.ascii_trim_whitespace(text)
-    raw = codes.tobytes()
-    if (b"." in raw or b"+" in raw) and any_match(text, _FLOAT_TEXT.pattern):
-        return map_distinct(text, id_text, TEXT)
+
+    def code_at(places: np.ndarray) -> np.ndarray:
+        return codes.take(places, mode="clip")
+
+    starts, ends = bounds[:-1], bounds[1:]
+    if lowest <= ord(" ") and min(code_at(starts).min(), code_at(ends - 1).min()) <= ord(" "):
+        return _without_floats(pc.ascii_trim_whitespace(text))
+    if (code_at(ends - 2) == ord(".")).any() or (code_at(ends - 3) == ord("+")).any():
+        return _without_floats(text)
     return text
+
+
+def _without_floats(text: pa.Array) -> pa.Array:
+    return map_distinct(text, id_text, TEXT) if count_matches(text, _FLOAT_TEXT.pattern) else text
 
 
 def _float_ids(array: pa.Array) -> pa.Array:

@@ -16,6 +16,7 @@ from freshctr.logs.tables import from_values
 from freshctr.logs.text import Lines, TextFile
 
 _KEYS_WITHIN_BYTES = 2 * 2**20
+_MOST_BRACKETS = 1000
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -35,26 +36,22 @@ class JsonLinesSource:
     def batches(self, request: Request) -> Iterator[Batch]:
         line = 1
         with Lines(self._text) as lines:
-            for block in map(bytes, lines.blocks(text_files.BLOCK_BYTES)):
-                raw_lines = block.splitlines()
-                columns = self._parse_if_regular(block, raw_lines, request)
-                rows = numbered(line, len(raw_lines))
+            for block in lines.blocks(text_files.BLOCK_BYTES):
+                ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+                columns = self._parse_if_regular(block, ends, request)
+                rows, count = numbered(line, len(ends)), len(ends)
                 if columns is None:
-                    columns, rows = _parse_each(raw_lines, line, request)
+                    raw_lines = bytes(block).splitlines()
+                    (columns, rows), count = _parse_each(raw_lines, line, request), len(raw_lines)
                 yield Batch(columns, rows, lines.done)
-                line += len(raw_lines)
+                line += count
 
     def _parse_if_regular(
-        self, block: bytes, raw_lines: list[bytes], request: Request
+        self, block: bytearray, ends: np.ndarray, request: Request
     ) -> dict[str, pa.Array] | None:
         """The block's columns, if each line is one object with the types of the first values."""
         kinds = {name: self._arrow_type(name, request) for name in request.columns}
-        # Arrow's parser takes `null` for a row, and recurses without limit.
-        suspect = any(
-            line[:1] != b"{" or len(line) > MAX_ROW_BYTES or (len(line) > 2000 and _is_deep(line))
-            for line in raw_lines
-        )
-        if suspect or not kinds or None in kinds.values():
+        if not kinds or None in kinds.values() or not _is_safe_for_arrow(block, ends):
             return None
         read = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
         parse = pyarrow.json.ParseOptions(
@@ -65,7 +62,7 @@ class JsonLinesSource:
             table.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        if len(table) != len(raw_lines):
+        if len(table) != len(ends):
             return None
         return {name: table[name].combine_chunks() for name in kinds}
 
@@ -81,8 +78,16 @@ class JsonLinesSource:
         return _ARROW_TYPES.get(type(example))
 
 
-def _is_deep(line: bytes) -> bool:
-    return line.count(b"[") + line.count(b"{") > 1000
+def _is_safe_for_arrow(block: bytearray, ends: np.ndarray) -> bool:
+    """Arrow's parser takes `null` for a row, and recurses without limit."""
+    sizes = np.diff(ends, prepend=0)
+    starts = ends - sizes
+    if not len(ends) or sizes.max() > MAX_ROW_BYTES:
+        return False
+    long = zip(starts[sizes > 2 * _MOST_BRACKETS], ends[sizes > 2 * _MOST_BRACKETS], strict=True)
+    if any(block.count(b"[", *span) + block.count(b"{", *span) > _MOST_BRACKETS for span in long):
+        return False
+    return bool((np.frombuffer(block, np.uint8)[starts] == ord("{")).all())
 
 
 def _record(line: bytes) -> dict[str, Any] | str:

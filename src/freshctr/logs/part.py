@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+from isal.igzip_lib import IsalError
 
 from freshctr.errors import InputError
 from freshctr.logs.columnar import ArrowSource, ParquetSource
@@ -23,7 +24,7 @@ from freshctr.logs.text import TextFile
 
 _HEAD_BYTES = 2**16
 _MOST_ROWS = 131_072
-_READING_ERRORS = (InputError, OSError, UnicodeError, pa.ArrowException)
+_READING_ERRORS = (InputError, OSError, EOFError, IsalError, UnicodeError, pa.ArrowException)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "it is a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "it is an Excel workbook; save it as CSV",
@@ -105,7 +106,7 @@ class Part:
             if not (is_remote or isinstance(error, _READING_ERRORS)):
                 raise
             reason = public_name(str(error) or type(error).__name__).strip().rstrip(".")
-            if "Truncated compressed stream" in reason:
+            if isinstance(error, EOFError) or "Truncated compressed stream" in reason:
                 reason = "the compressed file is truncated; fetch or write it again"
             if isinstance(error, UnicodeError):
                 reason = f"it is not UTF-8 or UTF-16 text ({reason})"

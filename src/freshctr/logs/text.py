@@ -2,10 +2,12 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
+from isal import igzip
 
 from freshctr.logs.files import File
 from freshctr.logs.limits import MAX_ROW_BYTES
@@ -30,7 +32,7 @@ class TextFile:
         self.start = magic
         if self.codec:
             with file.open() as raw:
-                self.start = pa.CompressedInputStream(raw, self.codec).read(len(magic))
+                self.start = _unpacked(raw, self.codec).read(len(magic))
         self.encoding = json.detect_encoding(self.start)
 
     def head(self, size: int) -> bytes:
@@ -50,9 +52,9 @@ class Lines:
         self._file = text.file
         self._raw = self._stream = text.file.open()
         if text.codec:
-            # Arrow unpacks 64 KiB at a time, and each read of a remote file is a request.
+            # Codecs read a little at a time, and each read of a remote file is a request.
             packed = pa.BufferedInputStream(self._raw, read_ahead) if text.file.is_remote else None
-            self._stream = pa.CompressedInputStream(packed or self._raw, text.codec)
+            self._stream = _unpacked(packed or self._raw, text.codec)
         is_utf8 = text.encoding.startswith("utf-8")
         self._decoder = None if is_utf8 else codecs.getincrementaldecoder(text.encoding)()
         self._rest = bytearray()
@@ -81,7 +83,7 @@ class Lines:
             if self._in_long_line:
                 self._in_long_line = not block
                 self._rest = self._rest if block else self._rest[-1:]
-                block = without_first_line(block)
+                drop_first_line(block)
             elif not block and len(self._rest) > MAX_ROW_BYTES:
                 self._in_long_line = True
                 return bytearray(b"x" * MAX_ROW_BYTES + b"x\n")
@@ -91,6 +93,8 @@ class Lines:
         return block if not block or block.endswith(b"\n") else block + b"\n"
 
     def blocks(self, size: int) -> Iterator[bytearray]:
+        if self._file.size:  # clearing a full block would cost more than reading a small file
+            size = min(size, max(2**18, 16 * self._file.size))
         return iter(lambda: self.block(size), b"")
 
     def put_back(self, lines: bytes) -> None:
@@ -111,7 +115,13 @@ class Lines:
         return block if read else None
 
 
-def without_first_line(block: bytearray) -> bytearray:
-    """The lines after the first."""
-    first = block[: block.find(b"\n") + 1 or None].splitlines(keepends=True)[:1]
-    return block[sum(map(len, first)) :]
+def _unpacked(packed: pa.NativeFile, codec: str) -> Any:
+    if codec == "gzip":  # ISA-L is over twice as fast as the zlib in Arrow
+        return igzip.IGzipFile(fileobj=packed, mode="rb")
+    return pa.CompressedInputStream(packed, codec)
+
+
+def drop_first_line(block: bytearray) -> None:
+    """Remove a block's first line, in place."""
+    end = re.search(rb"\r\n?|\n", block)
+    del block[: end.end() if end else None]
