@@ -43,17 +43,20 @@ def update(
     from freshctr.artifact.model import Artifact
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
+    from freshctr.training.group import joined
 
     limits = gate_limits(tolerance, calibration, "--gate", gate)
     check_writable(out)
-    with narrated(report):
+    with narrated(report), joined(config.device) as group:
         parent = Artifact.read(model, training=True)
         from freshctr.workflows.update import run_update
         from freshctr.workflows.update_summary import update_document, update_summary
 
         updated = run_update(parent, logs, config, gate=limits, force=force)
-        if not updated.reasons:
-            updated.artifact.write(out)
+    if not group.leads:
+        return
+    if not updated.reasons:
+        updated.artifact.write(out)
     if report:
         save_report(update_document(updated, out), report)
     show(update_summary(updated, out), update_document(updated, out, compact=True), as_json)

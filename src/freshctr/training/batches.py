@@ -1,6 +1,6 @@
 """Rows to batches. Batch k depends only on the rows, the seed, the epoch and k."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from freshctr.errors import InputError
 from freshctr.features.encoder import Disguise, Encoder
 from freshctr.kernels.threads import ahead
 from freshctr.recency import scheme_weights
+from freshctr.training.overlap import side_by_side
 from freshctr.training.rows import Block, Rows
 
 
@@ -59,27 +60,40 @@ class Feed:
     """From `run_weights`."""
     first_periods: np.ndarray
     """For each table row, the period in which its id is new."""
+    helpers: int = 1
+    """The threads that encode windows. Their number changes no batch."""
 
     def batches(self, epoch: int) -> Iterator[Batch]:
-        """One epoch. The next window is prepared while this one is learned."""
-        return _cut(ahead(self._windows(epoch)), self.recipe.batch_size)
+        """This process's part of each batch. The next window is prepared while one is learned."""
+        windows = side_by_side(lambda encode: encode(), self._windows(epoch), self.helpers)
+        return _cut(ahead(windows), self.rows.group.share(self.recipe.batch_size))
 
-    def _windows(self, epoch: int) -> Iterator[Batch]:
+    def nothing(self) -> Batch:
+        """A batch of no rows."""
+        encoded = self.encoder.encode(np.empty((self.rows.layout.size, 0), np.uint32))
+        none = np.empty(0, np.float32)
+        return Batch(*encoded, none, none, none, np.empty(0, np.int64))
+
+    def _windows(self, epoch: int) -> Iterator[Callable[[], Batch]]:
         random = np.random.default_rng([self.recipe.seed, epoch])
+        in_time = self.recipe.order == "time"
         order = random.permutation(len(self.rows.runs))
-        if self.recipe.order == "time":  # Within an hour, a file's order may follow anything.
+        if self.rows.store.in_sequence:
+            order.sort()
+        elif in_time:  # Within an hour, a file's order may follow anything.
             order = order[np.argsort(self.rows.runs["tick"][order], kind="stable")]
-        rows, weights = self.rows.of(self.rows.runs[order]), self.weights[order]
-        ends, done = np.cumsum(rows.sizes), 0
-        for block in rows.blocks(self.recipe.shuffle_rows):
-            runs = slice(*np.searchsorted(ends, [done, done + len(block.label)], "right"))
-            sizes, done = rows.sizes[runs], done + len(block.label)
-            ticks = rows.runs["tick"][runs].repeat(sizes) * (self.recipe.order == "time")
-            yield self._window(block, weights[runs].repeat(sizes), ticks, random)
+        if rank := self.rows.group.rank:
+            random = random.spawn(rank)[-1]
+        weights, done = self.weights[order], 0
+        for part in self.rows.of(self.rows.runs[order]).parts(self.recipe.shuffle_rows, each=True):
+            sizes, recency = part.own_sizes, weights[done : done + len(part.runs)]
+            ticks, done = part.runs["tick"].repeat(sizes) * in_time, done + len(part.runs)
+            yield self._window(part.own(), recency.repeat(sizes), ticks, random)
 
     def _window(
         self, block: Block, recency: np.ndarray, ticks: np.ndarray, random: np.random.Generator
-    ) -> Batch:
+    ) -> Callable[[], Batch]:
+        """Make the random choices now, in order, and leave the slow part to any thread."""
         size, rate = len(ticks), self.recipe.negative_rate
         bounds = pairwise([0, *np.flatnonzero(np.diff(ticks)) + 1, size])
         order = np.concatenate([start + random.permutation(stop - start) for start, stop in bounds])
@@ -92,9 +106,13 @@ class Feed:
         draws = random.integers(2**32, size=size, dtype=np.uint32)
         threshold = int(self.recipe.new_id_rate * 2**32)
         disguise = Disguise(self.first_periods, block.period, draws, threshold)
-        encoded = self.encoder.encode(block.keys, disguise)
-        columns = (*encoded, label, weight.astype(np.float32), views, block.number)
-        return Batch(*(column.take(order, 0) for column in columns))
+
+        def encode() -> Batch:
+            encoded = self.encoder.encode(block.keys, disguise)
+            columns = (*encoded, label, weight.astype(np.float32), views, block.number)
+            return Batch(*(column.take(order, 0) for column in columns))
+
+        return encode
 
 
 def _cut(windows: Iterable[Batch], size: int) -> Iterator[Batch]:

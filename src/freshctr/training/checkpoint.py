@@ -141,6 +141,7 @@ def _origin(learner: Learner) -> Any:
         freshctr.__version__,
         torch.__version__,
         torch.get_num_threads(),
+        learner.runs_ahead,
         learner.offset,
         *(part.model_dump_json() for part in (learner.recipe, encoder.layout.schema)),
         *(field.model_dump_json() for field in encoder.fields),

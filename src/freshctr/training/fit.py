@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from freshctr.artifact.manifest import History
 from freshctr.artifact.model import Artifact
 from freshctr.config import PeriodUnit, Recipe
-from freshctr.errors import InputError, TrainingError
+from freshctr.errors import InputError
 from freshctr.features.counts import Counts
 from freshctr.features.encoder import Encoder
 from freshctr.features.index import NEVER
@@ -18,15 +18,18 @@ from freshctr.kernels.threads import thread_count
 from freshctr.metrics import Quality, Scores
 from freshctr.progress import task
 from freshctr.training.batches import Feed, run_weights
-from freshctr.training.checkpoint import Checkpoints, Keeper
+from freshctr.training.checkpoint import Checkpoints
+from freshctr.training.device import placed
 from freshctr.training.learner import Learner, OwnParts
 from freshctr.training.level import levelled_offset
+from freshctr.training.lockstep import Results, SharedKeeper, steps
 from freshctr.training.machine import configured
+from freshctr.training.overlap import helpers
 from freshctr.training.renewal import Memory, renew
 from freshctr.training.room import require_room
 from freshctr.training.rows import Rows
 from freshctr.training.survey import Survey, survey
-from freshctr.training.validation import Check, Watch, sigmoid, validation_start
+from freshctr.training.validation import Check, Watch, validation_start
 
 _SLOWEST_PACE = 0.02
 _ROWS_FOR_A_THREAD = 256
@@ -63,7 +66,8 @@ def fit(
     """Train on some rows. The same rows, recipe and threads give the same weights.
 
     Args:
-        rows: All that the model learns from, its vocabulary and statistics included.
+        rows: All that the model learns from, its vocabulary and statistics included. They also say
+            which device and processes do the work.
         recipe: Taken as it is; `workflows.defaults` fits one to a log.
         start: A model to go on from, with its training state. `rows` are then the new ones alone,
             read with its schema, and the recipe must give its network and table the same form.
@@ -95,20 +99,21 @@ def fit(
         sample = sample if len(rows) >= _ENOUGH_SAMPLE else np.hstack([memory.sample, sample])
     require_room(encoder, recipe, is_update=start is not None)
     first_periods = _first_periods(encoder, memory.counts, history.first_period)
-    feed = Feed(rows, encoder, recipe, run_weights(rows, recipe, found.weights), first_periods)
-    threads = min(thread_count(threads), max(recipe.batch_size // _ROWS_FOR_A_THREAD, 1))
+    weights, threads = run_weights(rows, recipe, found.weights), thread_count(threads)
+    feed = Feed(rows, encoder, recipe, weights, first_periods, helpers(threads))
+    threads = min(threads, max(rows.group.share(recipe.batch_size) // _ROWS_FOR_A_THREAD, 1))
+    others = len(rows) - found.rows_with_clicks
+    epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
     with configured(threads, recipe.seed):
         learner = Learner(encoder, recipe, offset, own)
         if prepare:
             prepare(learner)
-        fitted = Fitted(learner, memory, history, rows.unit, sample)
-        others = len(rows) - found.rows_with_clicks
-        epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
-        watch = None if validation is None else Watch(learner, validation, rows)
-        quality = _learn(learner, feed, epoch_rows, teacher, watch, checkpoints)
-        quality, curve = (watch.finish(), tuple(watch.checks)) if watch else (quality, ())
+        with placed(learner, rows.group) as working:
+            watch = None if validation is None else Watch(working, validation, rows)
+            quality = _learn(working, feed, epoch_rows, teacher, watch, checkpoints)
+            quality, curve = (watch.finish(), tuple(watch.checks)) if watch else (quality, ())
         learner.offset = levelled_offset(learner, rows)
-        return replace(fitted, quality=quality, curve=curve)
+        return Fitted(learner, memory, history, rows.unit, sample, quality, curve)
 
 
 def _learn(
@@ -124,37 +129,38 @@ def _learn(
     is_honest = recipe.order == "time" and recipe.epochs == 1 and watch is None
     newest = total * validation_start(feed.rows) / len(feed.rows) if is_honest else math.inf
     scores = Scores(sampled_rate=recipe.sampled_rate)
+    results = Results(scores, newest, learner.group)
     inputs = feed.rows, feed.first_periods, teacher, watch.rows if watch else None
-    keeper = Keeper(checkpoints, learner, {"scores": scores, "watch": watch}, inputs)
+    keeper = SharedKeeper(checkpoints, learner, {"scores": scores, "watch": watch}, inputs)
     resumed = keeper.resume()
     with task("Training") as advance:
         for epoch in range(recipe.epochs):
             due = [epoch_rows * (epoch + k / recipe.checks) for k in range(1, recipe.checks)]
-            for batch in feed.batches(epoch):
+            for batch, size, follows_pause in steps(feed, epoch, learner):
                 if done < resumed:
-                    done += len(batch.label)
+                    done += size
                     due = [rows for rows in due if rows > done]
                     continue
-                keeper.keep(done)
+                if follows_pause:
+                    results.settle()
+                    keeper.keep(done)
                 pace = _pace(done / total, recipe.final_decay) * (watch.pace if watch else 1)
-                logits = learner.step(
-                    batch, pace, None if teacher is None else teacher[batch.number]
-                )
-                _require_finite(logits, done)
-                if done >= newest:
-                    scores.add(batch.label, sigmoid(logits), batch.views)
-                done += len(logits)
+                taught = None if teacher is None else teacher[batch.number]
+                results.add(done, batch, learner.step(batch, pace, taught))
+                done += size
                 advance(done, done / total)
                 if watch and due and done >= due[0]:
                     due = [rows for rows in due if rows > done]
-                    if _should_stop(watch, done):
+                    if _should_stop(watch, results, done):
                         return None
-            if watch and done > resumed and _should_stop(watch, done):
+            if watch and done > resumed and _should_stop(watch, results, done):
                 return None
+    results.settle()
     return scores.summary() if done > newest and scores.rows else None
 
 
-def _should_stop(watch: Watch, done: int) -> bool:
+def _should_stop(watch: Watch, results: Results, done: int) -> bool:
+    results.settle()
     watch.check(done)
     return watch.should_stop
 
@@ -162,14 +168,6 @@ def _should_stop(watch: Watch, done: int) -> bool:
 def _pace(share_done: float, final_decay: float) -> float:
     """1, and then a straight line down, so that the last batches leave little noise."""
     return min(max((1 - share_done) / final_decay, _SLOWEST_PACE), 1.0) if final_decay else 1.0
-
-
-def _require_finite(logits: np.ndarray, done: int) -> None:
-    if not np.isfinite(logits).all():
-        raise TrainingError(
-            f"Training diverged after {done:,} rows: a score is no longer a number. "
-            "Lower learning_rate and embedding_rate."
-        )
 
 
 def _log_odds(found: Survey, rows: Rows) -> float:

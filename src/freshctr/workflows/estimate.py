@@ -13,12 +13,10 @@ from freshctr.features.keys import KeyLayout
 from freshctr.logs import Log, Schema
 from freshctr.progress import notes
 from freshctr.reports.values import format_bytes, format_seconds
-from freshctr.training.fit import fit
 from freshctr.training.group import Group, current_group
 from freshctr.training.rows import Rows
 from freshctr.training.staging import first_rows
 from freshctr.training.store import cache_folder, row_bytes
-from freshctr.workflows.defaults import default_recipe
 
 LONG_LOG_BYTES = 2 * 10**9
 _TRIAL_ROWS = 2**18
@@ -28,7 +26,9 @@ _PASSES_WITHOUT_CACHE = 7
 _SURELY_SHORT = 0.8
 
 
-def foresee(log: Log, schema: Schema, config: Config, id_format: str) -> None:
+def foresee(
+    log: Log, schema: Schema, config: Config, id_format: str, *, learns: bool = True
+) -> None:
     """For a large log, note the rows, disk and time to expect. Refuse a cache that cannot fit."""
     group = current_group(config.device)
     if not group.leads or (size := log.size(schema)) < LONG_LOG_BYTES:
@@ -42,7 +42,7 @@ def foresee(log: Log, schema: Schema, config: Config, id_format: str) -> None:
     notes.info(f"The log has about {float(f'{count:.2g}'):,.0f} rows in {format_bytes(size)}.")
     if config.cache:
         _note_disk(count * row_bytes(layout) / group.size, config, group)
-    if notes.isEnabledFor(logging.INFO):
+    if learns and notes.isEnabledFor(logging.INFO):
         passes = 1 if config.cache else _PASSES_WITHOUT_CACHE
         reading = passes * seconds["Reading"] / share / min(group.size, len(log.files))
         with suppress(InputError):  # The first rows may have no click.
@@ -75,6 +75,9 @@ def _note_time(reading: float, learning: float, config: Config) -> None:
 
 def _learning_seconds(rows: Rows, config: Config) -> float:
     """What counting and training take on some rows, without the costs of starting."""
+    from freshctr.training.fit import fit  # `inspect` needs no torch.
+    from freshctr.workflows.defaults import default_recipe
+
     recipe = default_recipe(rows, config.recipe)
     once = recipe.replace(epochs=1)
     with _timed_tasks() as seconds:

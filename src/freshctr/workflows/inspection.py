@@ -70,7 +70,7 @@ def inspect_log(data: Any, config: Config) -> Inspection:
     log = open_configured(data, config)
     schema = log.infer_schema(config)
     with _warnings_kept() as problems:
-        rows = read_rows(log, schema, config, config.id_format, config.period)
+        rows = read_rows(log, schema, config, config.id_format, config.period, learns=False)
     findings = check_columns(rows, config)
     with closing(log.chunks(schema)) as chunks:  # type: ignore[type-var]
         first = next(chunks)

@@ -9,6 +9,7 @@ from freshctr.progress import notes
 from freshctr.training.rows import Rows
 from freshctr.training.staging import stage
 from freshctr.workflows.checks import check_columns, without_faulty
+from freshctr.workflows.estimate import foresee
 
 _KINDS = {"id": "Ids", "list": "Lists", "number": "Numbers"}
 
@@ -38,9 +39,16 @@ def read_new_log(data: Any, config: Config) -> Rows:
 
 
 def read_rows(
-    log: Log, schema: Schema, config: Config, id_format: str, unit: PeriodUnit | None
+    log: Log,
+    schema: Schema,
+    config: Config,
+    id_format: str,
+    unit: PeriodUnit | None,
+    *,
+    learns: bool = True,
 ) -> Rows:
-    """The rows of a log whose roles are known."""
+    """The rows of a log whose roles are known. A long run first says what it will take."""
+    foresee(log, schema, config, id_format, learns=learns)
     return stage(log, schema, id_format=id_format, unit=unit, run=config)
 
 

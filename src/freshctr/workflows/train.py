@@ -13,6 +13,7 @@ from freshctr.scoring.model import Model
 from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.convert import to_artifact
 from freshctr.training.fit import fit
+from freshctr.training.group import current_group
 from freshctr.training.learner import OwnParts
 from freshctr.training.maturity import mature
 from freshctr.training.record import recorded
@@ -65,7 +66,7 @@ def read_arguments(
 
 def delivered(artifact: Artifact, config: Config) -> Model:
     """The model for a call from Python, saved first if there is an `out`."""
-    if config.out:
+    if config.out and current_group().leads:
         artifact.write(config.out)
     return Model(artifact, threads=config.threads)
 

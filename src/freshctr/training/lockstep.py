@@ -1,0 +1,120 @@
+"""What keeps a fit's loop in step across processes, and ahead of a GPU.
+
+The loop takes a stretch of steps without looking at their results. Between stretches it pauses: to
+read the results, to hear from the other processes, and to keep a checkpoint.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from freshctr.errors import TrainingError
+from freshctr.metrics import Scores
+from freshctr.training.batches import Batch, Feed
+from freshctr.training.checkpoint import Checkpoints, Keeper, Resumable
+from freshctr.training.group import Group
+from freshctr.training.learner import Learner
+from freshctr.training.rows import Rows
+from freshctr.training.validation import sigmoid
+
+_STRETCH = 32
+
+
+class Step(NamedTuple):
+    """One step's work."""
+
+    batch: Batch
+    """This process's part, which is empty once it has run out of rows."""
+    rows: int
+    """In all the parts."""
+    follows_pause: bool
+
+
+def steps(feed: Feed, epoch: int, learner: Learner) -> Iterator[Step]:
+    """An epoch, with as many steps in one process as in any other."""
+    batches, group = feed.batches(epoch), learner.group
+    if group.size == 1 and not learner.runs_ahead:
+        yield from (Step(batch, len(batch.label), True) for batch in batches)
+        return
+    while True:
+        own = list(islice(batches, _STRETCH))
+        sizes = list(zip_longest(*group.each([len(batch.label) for batch in own]), fillvalue=0))
+        if not sizes:
+            return
+        for place, parts in enumerate(sizes):
+            yield Step(own[place] if place < len(own) else feed.nothing(), sum(parts), not place)
+
+
+class Results:
+    """The logits of each batch from before it was learned: checked, and from `newest` on scored."""
+
+    def __init__(self, scores: Scores, newest: float, group: Group) -> None:
+        self._scores, self._newest, self._group = scores, newest, group
+        self._waiting: list[tuple[int, Batch, np.ndarray]] = []
+
+    def add(self, done: int, batch: Batch, logits: np.ndarray) -> None:
+        self._waiting.append((done, batch, logits))
+
+    def settle(self) -> None:
+        """Read what has been added, here and in the other processes."""
+        waiting, self._waiting, scored = self._waiting, [], []
+        for done, batch, arriving in waiting:
+            if not np.isfinite(logits := np.asarray(arriving)).all():
+                raise TrainingError(
+                    f"Training diverged after {done:,} rows: a score is no longer a number. "
+                    "Lower learning_rate and embedding_rate."
+                )
+            if done >= self._newest and len(logits):
+                scored.append((batch.label, sigmoid(logits), batch.views))
+        if waiting and waiting[-1][0] >= self._newest:
+            for parts in self._group.each(scored):
+                for columns in parts:
+                    self._scores.add(*columns)
+
+
+class SharedKeeper(Keeper):
+    """In a group only the leader writes and reads the checkpoint, so no folder need be shared."""
+
+    def __init__(
+        self,
+        checkpoints: Checkpoints | None,
+        learner: Learner,
+        parts: Mapping[str, Resumable | None],
+        inputs: Iterable[Rows | np.ndarray | None],
+    ) -> None:
+        self._group = group = learner.group
+        if checkpoints and group.size > 1:
+            inputs = [_digest(given) if isinstance(given, Rows) else given for given in inputs]
+        super().__init__(checkpoints if group.leads else None, learner, parts, inputs)
+
+    def resume(self) -> int:
+        group = self._group
+        if (rows := group.agreed(super().resume())) and group.size > 1:
+            for part in self._parts.values():
+                if isinstance(part, Learner):  # Too large to pickle.
+                    state = part.state()
+                    group.follow([torch.from_numpy(array) for array in state.values()])
+                    part.restore(state)
+                else:
+                    part.restore(group.agreed(part.state()))
+        return rows
+
+    def keep(self, rows: int) -> None:
+        super().keep(rows)
+        if self._group.size > 1:
+            # A checkpoint has only the leader's generator. And the others wait for the write here,
+            # where NCCL's short timeout does not run.
+            torch.set_rng_state(self._group.agreed(torch.get_rng_state()))
+
+
+def _digest(rows: Rows) -> np.ndarray:
+    """Of every process's rows. The leader could not read them later on its own."""
+    digest = hashlib.sha256(rows.runs.tobytes())
+    for part in rows.parts(2**17, each=True):
+        for array in part.own()[:4]:
+            digest.update(np.ascontiguousarray(array).reshape(-1).data)
+    return np.frombuffer(b"".join(rows.group.each(digest.digest())), np.uint8)
