@@ -76,17 +76,33 @@ class Graph:
             else_branch=self._branch(lambda: self.add("Identity", text)),
         )
 
-    def search(self, ordered: str, wanted: str, first: Any, size: int | np.ndarray) -> str:
+    def take(self, values: str | np.ndarray, places: str) -> str:
+        """`values[places]` of a flat array. Gather would copy each by a call of its own."""
+        taken = self.add("GatherElements", values, self.add("Reshape", places, [-1]))
+        return self._shaped(taken, places)
+
+    def search(self, ordered: str, wanted: str, first: Any, size: int, last: Any = None) -> str:
         """For each of `wanted`, the last place in `ordered` whose value is no greater.
 
-        A binary search of `size` places from `first`, which is the answer if no later one is.
+        A binary search of `size` places from `first`, which is the answer if no later one is, that
+        stops short at `last`. It has no Where, which is slower than this arithmetic.
         """
-        place, left = self.add("Expand", first, self.add("Shape", wanted)), np.asarray(size)
-        while (half := left // 2).any():
+        shape = self.add("Shape", wanted)
+        place, *ends = (
+            self.add("Reshape", self.add("Expand", bound, shape), [-1])
+            for bound in ([first] if last is None else [first, last])
+        )
+        flat = self.add("Reshape", wanted, [-1])
+        while half := size // 2:
             probe = self.add("Add", place, half)
-            is_past = self.add("Greater", self.add("Gather", ordered, probe), wanted)
-            place, left = self.add("Where", is_past, place, probe), left - half
-        return place
+            probe = self.add("Min", probe, *ends) if ends else probe
+            fits = self.add("LessOrEqual", self.add("GatherElements", ordered, probe), flat)
+            place = self.add("Max", place, self.add("Mul", probe, self.cast(fits, INT64)))
+            size -= half
+        return self._shaped(place, wanted)
+
+    def _shaped(self, values: str, like: str) -> str:
+        return self.add("Reshape", values, self.add("Shape", like), allowzero=1)
 
     def _branch(self, build: Callable[[], str]) -> Any:
         outer, self.nodes = self.nodes, []

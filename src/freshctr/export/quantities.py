@@ -32,10 +32,11 @@ def quantity_rows(graph: Graph, encoder: Encoder, values: str, fields: list[int]
         points.append(cuts)
         rows.append(np.stack([in_gap, on_point], 1, dtype=np.int32).ravel())
     sizes, ordered = by_line([*map(len, points)]), graph.constant(np.concatenate(points))
-    place = graph.search(ordered, values, sizes.cumsum(0) - sizes, sizes)
-    is_on_point = graph.add("Equal", graph.add("Gather", ordered, place), values)
+    ends = sizes.cumsum(0)
+    place = graph.search(ordered, values, ends - sizes, int(sizes.max()), ends - 1)
+    is_on_point = graph.add("Equal", graph.take(ordered, place), values)
     entry = graph.add("Add", graph.add("Add", place, place), graph.cast(is_on_point, INT64))
-    return graph.cast(graph.add("Gather", np.concatenate(rows), entry), INT64)
+    return graph.cast(graph.take(np.concatenate(rows), entry), INT64)
 
 
 def scaled_numbers(graph: Graph, values: str, scaling: np.ndarray) -> str:
@@ -56,9 +57,7 @@ def _log1p(graph: Graph, value: str) -> str:
     exact = graph.cast(whole, DOUBLE)
     octaves = graph.add("Log", graph.add("Mul", exact, (1 + 1e-9) / _ROOT_HALF))
     power = graph.cast(graph.add("Mul", octaves, 1 / np.log(2)), INT64)
-    rest = graph.cast(
-        graph.add("Mul", exact, graph.add("Gather", 0.5 ** np.arange(129), power)), FLOAT
-    )
+    rest = graph.cast(graph.add("Mul", exact, graph.take(0.5 ** np.arange(129), power)), FLOAT)
     ratio = graph.add("Div", graph.add("Sub", rest, 1.0), graph.add("Add", rest, 1.0))
     square, series = graph.add("Mul", ratio, ratio), graph.constant(2 / 9)
     for odd in (7, 5, 3, 1):

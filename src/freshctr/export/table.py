@@ -63,8 +63,8 @@ class TableGraph:
         return graph.add("Mul", total, self._table.linear_step)
 
     def _floats(self, array: str, rows: str) -> str:
-        return self._graph.cast(self._graph.add("Gather", self._arrays[array], rows), FLOAT)
+        return self._graph.cast(self._graph.take(self._arrays[array], rows), FLOAT)
 
     def _presence(self, rows: str) -> str:
-        """1 for a row, and 0 for the padding after a list, which Gather reads as the last row."""
+        """1 for a row, and 0 for the padding after a list, which is read as the last row."""
         return self._graph.cast(self._graph.add("Greater", rows, PADDING), FLOAT)

@@ -6,12 +6,13 @@ also names a fault.
 """
 
 import math
-from array import array
+import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import accumulate, chain
-from operator import itemgetter
+from functools import reduce
+from itertools import accumulate
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,7 @@ def _getter(columns: Sequence[Column]) -> Callable[[Rows], Sequence[Any]]:
     get = itemgetter(*(column.name for column in columns))
     if len(columns) == 1:
         return lambda rows: list(map(get, rows))
-    return lambda rows: get(rows[0]) if len(rows) == 1 else [*chain.from_iterable(map(get, rows))]
+    return lambda rows: reduce(iadd, map(get, rows), [])
 
 
 def _require_spelling(name: str, names: frozenset[str]) -> None:
@@ -226,11 +227,14 @@ def _joined_ids(ids: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _quantities(values: Sequence[Any]) -> np.ndarray:
+    out = np.empty(len(values))
     try:
-        doubles = array("d", [math.nan if value is None else value for value in values])
-    except (TypeError, OverflowError):
-        doubles = array("d", map(number_value, values))
-    return np.frombuffer(doubles)
+        struct.pack_into(
+            f"{len(out)}d", out.data, 0, *[math.nan if v is None else v for v in values]
+        )
+    except (struct.error, OverflowError):
+        out[:] = list(map(number_value, values))
+    return out
 
 
 def _concatenated_ids(
