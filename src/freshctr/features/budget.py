@@ -14,7 +14,7 @@ _STEPS = 128
 _SHARED = np.unique(np.geomspace(1, 2**20, 61).round()).astype(np.int64)
 _UNSEEN_WORTH = 0.02
 """The share of a field's worth that goes by count alone, for the ids that a sample lacks."""
-_BISECTIONS = 40
+_BISECTIONS, _TOP_UPS = 40, 16
 
 
 class Worth(NamedTuple):
@@ -105,12 +105,20 @@ def spread(worths: Mapping[str, Worth], room: int, row_bytes: int) -> dict[str, 
 def _topped_up(
     shares: dict[str, Share], worths: Mapping[str, Worth], rows: int
 ) -> dict[str, Share]:
-    """Spare rows go to the fields with claimants left or, if none has any, to all."""
-    wants = {name: int(worths[name].owners[-1]) - share.owners for name, share in shares.items()}
-    if (wanted := sum(wants.values())) > rows:
-        extra = {name: want * rows // wanted for name, want in wants.items()}
-    else:
-        weights = {name: int(worth.owners[-1]) + 1 for name, worth in worths.items()}
-        rest, whole = rows - wanted, sum(weights.values())
-        extra = {name: wants[name] + weight * rest // whole for name, weight in weights.items()}
-    return {name: Share(share.owners + extra[name], share.shared) for name, share in shares.items()}
+    """Spare rows go, a few at a time, where they save most; past the last claimant, to all."""
+    owners, step = {name: share.owners for name, share in shares.items()}, rows // _TOP_UPS + 1
+    claimants = {name: int(worth.owners[-1]) for name, worth in worths.items()}
+
+    def gain(name: str) -> float:
+        worth, ends = worths[name], (owners[name], owners[name] + step)
+        return float(np.diff(np.interp(ends, worth.owners, worth.saved[:, 0]))[0])
+
+    while rows and (wanting := [name for name in owners if owners[name] < claimants[name]]):
+        best = max(wanting, key=gain)
+        extra = min(step, rows, claimants[best] - owners[best])
+        owners[best], rows = owners[best] + extra, rows - extra
+    whole = sum(claimants.values()) + len(claimants)
+    return {
+        name: Share(owners[name] + (claimants[name] + 1) * rows // whole, share.shared)
+        for name, share in shares.items()
+    }

@@ -114,9 +114,7 @@ class Search:
     def _schoolings(self, student: Student) -> list[Student]:
         fresh = student.replace(inherits=False)
         students = [student.replace(inherits=True), fresh, fresh.replace(teacher_weight=0.5)]
-        if (
-            len(self.workshop.rows) <= SHORT_ROWS
-        ):  # A teacher's scores bear repeating; labels do not.
+        if len(self.workshop.rows) <= SHORT_ROWS:  # A teacher's scores bear repeating.
             students += [each.replace(epochs=_MORE_EPOCHS) for each in students[:2]]
         return students
 

@@ -1,0 +1,148 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.metrics import log_loss
+
+import freshctr
+from freshctr.artifact.manifest import Budget
+from freshctr.artifact.memory import memory
+from freshctr.config import Config
+from freshctr.logs.synthetic import ad_log
+from freshctr.scoring.model import Model
+from freshctr.training.inherit import inherit
+from freshctr.training.learner import Learner
+from freshctr.training.survey import survey
+from freshctr.training.validation import sigmoid
+from freshctr.workflows.reading import read_new_log
+from freshctr.workflows.shrink import limits, teachers, workshop
+from freshctr.workflows.shrink.limits import parse_budget
+from freshctr.workflows.shrink.run import run_shrink
+from freshctr.workflows.shrink.worth import field_worths
+
+LOG, NEXT = ad_log(6, 3000, drift=0), ad_log(1, 4000, drift=0, first_day=6)
+TEACHER = {"label": "click", "time": "time", "search": False, "threads": 1, "batch_size": 256}
+TEACHER |= {"model": "deepfm", "dim": 8, "hidden": (16,), "precision": "fp32"}
+
+
+@pytest.fixture(scope="module")
+def teacher():
+    return freshctr.train(LOG, **TEACHER)
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The last period, the recipe and the other arguments of each fit."""
+    calls = []
+
+    def fit(rows, recipe, real=workshop.fit, **others):
+        calls.append((rows.periods()[-1], recipe, others))
+        return real(rows, recipe, **others)
+
+    for module in (workshop, teachers):
+        monkeypatch.setattr(module, "fit", fit)
+    return calls
+
+
+def shrunk(*models, budget=None, runtime="auto", **settings):
+    config = Config.parse({"search": False, "threads": 1, "dim": 4, "hidden": (8,)} | settings)
+    artifacts = [model.artifact for model in models]
+    return run_shrink(artifacts, LOG, config, budget or Budget(), runtime=runtime)
+
+
+def test_only_the_winner_learns_the_rows_that_chose_it(teacher, fits):
+    result = shrunk(teacher)
+    last = teacher.artifact.manifest.history.last_period
+    assert [period for period, *_ in fits] == [last - 1] * 3 + [last]
+    assert fits[0][1] == teacher.artifact.manifest.recipe
+    assert result.chosen.quality.rows == 3000
+    taught_by = sigmoid(np.array(fits[-1][2]["teacher"]))
+    np.testing.assert_allclose(np.sort(taught_by), np.sort(teacher.predict(LOG)), rtol=1e-4)
+
+
+def test_teachers_that_lack_the_last_day_are_averaged_once_for_every_student(fits):
+    models = [freshctr.train(LOG[:15_000], **TEACHER, seed=seed) for seed in (1, 2)]
+    result = shrunk(*models)
+    assert not result.is_provisional
+    first, last = (others["teacher"] for *_, others in fits if others["teacher"] is not None)
+    assert first is last
+    mean = np.mean([model.predict(LOG[15_000:]) for model in models], 0)
+    expected = log_loss(LOG["click"][15_000:], mean)
+    assert result.trials[0].quality.log_loss == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_a_quantised_student_follows_its_teacher_and_keeps_its_level(teacher, precision):
+    settings = {"dim": 8, "hidden": (8,), "precision": precision, "search": False, "threads": 1}
+    small = freshctr.shrink(teacher, LOG, max_memory="18KB", **settings)
+    assert memory(small.artifact) <= 18_000 < memory(teacher.artifact)
+    assert small.artifact.table.format == precision
+    ours, theirs = small.predict(NEXT), teacher.predict(NEXT)
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.95
+    assert ours.mean() == pytest.approx(theirs.mean(), rel=0.04)
+
+
+def test_the_papers_method_is_a_preset(teacher, fits):
+    presets = "serving-paper", "serving-student", "C3"
+    result = shrunk(teacher, preset=presets, buckets=64, batch_size=1024)
+    _, recipe, others = fits[-1]
+    assert (recipe.teacher_weight, recipe.temperature, recipe.optimiser) == (0.5, 2, "lazy-adam")
+    assert others["prepare"] is None
+    assert others["validation"] is not None
+    model = result.artifact
+    assert (model.table.format, model.manifest.recipe.network_precision) == ("int8-table", "fp32")
+    assert {(field.owners, field.shared) for field in model.encoder.fields} == {(0, 64)}
+
+
+def test_recency_weights_reach_the_student(teacher, fits):
+    shrunk(teacher, recency="linear")
+    assert {recipe.recency for _, recipe, _ in fits[1:]} == {"linear"}
+
+
+def test_a_student_that_is_too_slow_gives_way_to_one_that_fits(teacher, monkeypatch):
+    def time_calls(predict, batches, *_):
+        assert batches[0].num_rows == 50
+        is_deep = predict.__self__.artifact.manifest.recipe.model == "deepfm"
+        return [1e-3 if is_deep else 1e-5]
+
+    monkeypatch.setattr(limits, "time_calls", time_calls)
+    small = freshctr.shrink(teacher, LOG, max_p95="100us", batch_size=50, search=False, threads=1)
+    assert small.artifact.manifest.recipe.model == "fm"
+
+
+def test_latency_can_be_that_of_the_exported_graph(teacher, monkeypatch):
+    timed = []
+
+    def time_calls(predict, batches, *_):
+        timed.append(predict.__self__)
+        return [float(len(predict(batches[0])))]
+
+    monkeypatch.setattr(limits, "time_calls", time_calls)
+    raw = NEXT.select([column.name for column in teacher.input_schema.columns])
+    assert limits.measure(teacher.artifact, raw, Budget(), "onnx").p95 == 128
+    assert not isinstance(timed[0], Model)
+
+
+def test_a_student_as_wide_as_its_teacher_starts_from_the_same_rows(teacher):
+    model, config = teacher.artifact, Config.parse(TEACHER)
+    learner = Learner(model.encoder, config.recipe, 0.0)
+    inherit(learner, model, survey(read_new_log(LOG, config)).census.sample)
+    embeddings, linear = model.table.unpack()
+    np.testing.assert_allclose(learner.table.embeddings, embeddings)
+    np.testing.assert_allclose(learner.table.linear, linear)
+
+
+def test_a_column_of_noise_is_worth_less_than_one_with_an_effect():
+    noise = np.random.default_rng(0).integers(0, 60, len(LOG)).astype(str)
+    log = LOG.append_column("noise", pa.array(np.char.add("n", noise)))
+    model, rows = freshctr.train(log, **TEACHER).artifact, read_new_log(log, Config.parse(TEACHER))
+    worths = field_worths([model], survey(rows).census.counts, rows[-3000:], 10, 1)
+    assert worths["site"].saved.max() > 4 * worths["noise"].saved.max()
+
+
+@pytest.mark.parametrize(
+    ("size", "latency", "expected"),
+    [("1MB", "100us", (10**6, 1e-4)), ("1.5 MiB", "2ms", (3 * 2**19, 2e-3)), (99, 0.5, (99, 0.5))],
+)
+def test_limits_are_read_with_their_units(size, latency, expected):
+    budget = parse_budget(size, latency, 128)
+    assert (budget.max_memory, budget.max_p95) == pytest.approx(expected)
