@@ -17,7 +17,7 @@ from freshctr.workflows.reading import read_new_log
 
 SETTINGS = {
     "model": "deepfm", "dim": 4, "hidden": (8,), "batch_size": 128, "epochs": 1, "order": "time",
-    "recency": "none", "number_inputs": "both",
+    "recency": "none", "number_inputs": "both", "recalibrate": False,
 }  # fmt: skip
 DAYS = np.repeat([0, 1, 2, 4, 5], [300, 100, 200, 250, 150])  # Day 3 has no rows.
 CLICKS = np.random.default_rng(0).random(len(DAYS)) < 0.3

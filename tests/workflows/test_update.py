@@ -100,7 +100,7 @@ def test_a_table_with_no_stale_id_grows_for_a_busy_new_one():
 @pytest.mark.parametrize("settings", [{}, {"owners": {"ad": 40, "site": 10, "price": 0}}])
 def test_a_model_stays_within_its_budget(settings):
     artifact = train(days(0, 2, rows=1000), **settings).artifact
-    budget = Budget(max_memory=memory(artifact) + 100)
+    budget = Budget(max_memory=memory(artifact) + 1200)
     model = freshctr.Model(replace(artifact, manifest=artifact.manifest.replace(budget=budget)))
     for day in range(2, 10):
         model = update(model, days(day))
@@ -195,6 +195,7 @@ DEPARTURES = {
     r"lacks the model's columns price, site": lambda log: log.drop(columns=["site", "price"]),
     r"'site', 100% of the values are unlike": swapped,
     r"'price', 100% of the values are unlike": lambda log: log.assign(price=log.price * 100),
+    r"'views' now gives the label away": lambda log: log.assign(views=log.click * 3),
     r"rows of 2099": lambda log: log.assign(time=log.time + pd.DateOffset(years=74)),
 }
 
@@ -205,6 +206,11 @@ def test_a_day_far_from_the_history_stops_the_update_unless_forced(model, reason
     with pytest.raises(InputError, match=f"{reason}.*--force"):
         update(model, log)
     assert learned(update(model, log, force=True)) == 5 * ROWS
+
+
+def test_a_leak_that_was_kept_in_training_stops_no_update():
+    first, second = (days(day).assign(dwell=lambda log: log.click * 3) for day in (0, 1))
+    assert learned(update(train(first, use="dwell"), second)) == 2 * ROWS
 
 
 def test_a_forced_absent_column_is_learned_as_missing(model):
@@ -252,6 +258,18 @@ def test_the_gate_learns_the_held_back_rows_only_if_it_passes(model):
         update(model, days(4, rows=20), gate=True)
     with pytest.raises(NotMetError, match="has trained on"):
         update(model, days(3).sample(frac=0.9, random_state=0), gate=True, force=True)
+
+
+def test_the_gate_allows_for_a_busy_evening_that_both_models_miss(model):
+    def with_evening(factor):
+        log = days(4, rows=40_000)
+        other = days(4, rows=40_000, click_rate=0.1 * factor)
+        return log.assign(click=np.where(log.index < 34_000, log.click, other.click))
+
+    assert learned(update(model, with_evening(1.2), gate=True)) > learned(model)
+    for log, gate in ((with_evening(1.2), Gate(calibration=(0.9, 1.1))), (with_evening(0.4), True)):
+        with pytest.raises(NotMetError, match="Calibration is"):
+            update(model, log, gate=gate)
 
 
 def test_an_evaluation_on_learned_rows_says_so_and_cannot_pass(model, later):

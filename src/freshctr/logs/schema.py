@@ -36,3 +36,5 @@ class Schema(Record):
     format: Literal["criteo", "avazu"] | None = None
     ignored: dict[str, str] = Field(default_factory=dict)
     """Columns left out, each with the reason."""
+    telling: tuple[str, ...] = ()
+    """Columns that were kept although they tell much of the label, and so stop no update."""

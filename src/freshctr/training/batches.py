@@ -85,10 +85,10 @@ class Feed:
         if rank := self.rows.group.rank:
             random = random.spawn(rank)[-1]
         weights, done = self.weights[order], 0
-        for part in self.rows.of(self.rows.runs[order]).parts(self.recipe.shuffle_rows, each=True):
+        for part, block in self.rows.of(self.rows.runs[order]).own_blocks(self.recipe.shuffle_rows):
             sizes, recency = part.own_sizes, weights[done : done + len(part.runs)]
             ticks, done = part.runs["tick"].repeat(sizes) * in_time, done + len(part.runs)
-            yield self._window(part.own(), recency.repeat(sizes), ticks, random)
+            yield self._window(block, recency.repeat(sizes), ticks, random)
 
     def _window(
         self, block: Block, recency: np.ndarray, ticks: np.ndarray, random: np.random.Generator

@@ -49,6 +49,10 @@ class Group:
         """The leader's value."""
         return value
 
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of every process's array."""
+        return np.sum([*self.each(values)], 0)
+
     def trade(self, parcels: Sequence[np.ndarray]) -> np.ndarray:
         """Send a flat array to each process. Returns what each sent here, end to end."""
         return parcels[0]

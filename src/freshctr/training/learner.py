@@ -124,7 +124,11 @@ class Learner:
     def _adopt(self, network: nn.Module) -> None:
         self.network = network
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]
-        self._statistics = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
+        self._statistics = [
+            buffer
+            for name, buffer in network.named_buffers()
+            if buffer.is_floating_point() or name.endswith("num_batches_tracked")
+        ]
         self._adam = Adam(self._weights, self.recipe)
 
     def _send(self, array: np.ndarray) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 
 from freshctr.recency import DAY
 from freshctr.training.learner import Learner
-from freshctr.training.rows import Block, Rows
+from freshctr.training.rows import Block, Rows, Sampler
 
 _SAMPLE_ROWS = 2**14
 _USUAL_ERROR = 0.1
@@ -22,13 +22,12 @@ def levelled_offset(learner: Learner, rows: Rows) -> float:
     if not (recipe.recalibrate and recipe.order == "time"):
         return learner.offset
     day = rows.of(rows.runs[ticks > ticks[-1] - DAY])
-    random, share = np.random.default_rng(0), _SAMPLE_ROWS / len(day)
-    samples, totals = [], np.zeros(3)
-    for block in day.blocks():
-        samples.append(block.take(np.flatnonzero(random.random(len(block.label)) < share)))
+    sampler, totals = Sampler(rows.group, _SAMPLE_ROWS / len(day)), np.zeros(3)
+    for part, block in day.own_blocks():
+        sampler.add(part, block)
         clicks = block.label * block.views.astype(float)
         totals += clicks.sum(), clicks @ block.weight, _traffic(block, recipe.sampled_rate).sum()
-    sample, (evidence, clicks, traffic) = Block.join(samples), totals
+    sample, (evidence, clicks, traffic) = sampler.sample(), rows.group.total(totals)
     weights = _traffic(sample, recipe.sampled_rate)
     if not (0 < clicks < traffic and weights.any()):
         return learner.offset

@@ -100,7 +100,9 @@ class SharedKeeper(Keeper):
                     group.follow([torch.from_numpy(array) for array in state.values()])
                     part.restore(state)
                 else:
-                    part.restore(group.agreed(part.state()))
+                    state = group.agreed(dict(part.state()))
+                    if not group.leads:
+                        part.restore(state)
         return rows
 
     def keep(self, rows: int) -> None:
@@ -114,7 +116,7 @@ class SharedKeeper(Keeper):
 def _digest(rows: Rows) -> np.ndarray:
     """Of every process's rows. The leader could not read them later on its own."""
     digest = hashlib.sha256(rows.runs.tobytes())
-    for part in rows.parts(2**17, each=True):
-        for array in part.own()[:4]:
+    for _, block in rows.own_blocks():
+        for array in block[:4]:
             digest.update(np.ascontiguousarray(array).reshape(-1).data)
     return np.frombuffer(b"".join(rows.group.each(digest.digest())), np.uint8)

@@ -37,10 +37,10 @@ def record(rows: Rows, sampled_rate: float) -> Seen:
     periods["period"], witnesses, digests = numbers, [], []
     for place, part in enumerate(_split(rows, runs["period"])):
         lowest = np.empty(0, WITNESS)
-        for block in part.blocks():
+        for view, block in part.own_blocks():
             hashes = row_hashes(layout, block.keys, block.time)
             lowest = _with_lowest(lowest, hashes, numbers[place])
-            digests.append(_run_sums(_digests(hashes, block), block, part))
+            digests.append(_run_sums(_digests(hashes, block), view.own_sizes))
             clicks = np.sum(block.label * block.views, dtype=float)
             periods["clicks"][place] += clicks
             periods["views"][place] += (
@@ -49,12 +49,16 @@ def record(rows: Rows, sampled_rate: float) -> Seen:
             missing[place] += [np.count_nonzero(block.keys[n] == MISSING) for n in first_lines]
         periods["rows"][place] = len(part)
         witnesses.append(lowest)
+    group = rows.group
+    for name in ("clicks", "views"):
+        periods[name] = group.total(periods[name])
     ticks, starts = np.unique(runs["tick"], return_index=True)
     pieces = np.empty(len(ticks), PIECE)
     pieces["tick"], pieces["period"] = ticks, runs["period"][starts]
     pieces["rows"] = np.add.reduceat(rows.sizes, starts)
-    pieces["digest"] = np.add.reduceat(np.concatenate(digests), starts)
-    return Seen(pieces, np.concatenate(witnesses), periods, missing).bounded()
+    pieces["digest"] = np.add.reduceat(group.total(np.concatenate(digests)), starts)
+    lowest = np.concatenate([*group.each(np.concatenate(witnesses))])
+    return Seen(pieces, lowest, periods, group.total(missing)).bounded()
 
 
 def unlearned(rows: Rows, seen: Seen) -> Rows:
@@ -101,10 +105,10 @@ def _digests(hashes: np.ndarray, block: Block) -> np.ndarray:
     return digests
 
 
-def _run_sums(values: np.ndarray, block: Block, rows: Rows) -> np.ndarray:
-    """The sum over each of the runs that make up a block of `rows`."""
-    firsts = rows.runs["first"] + rows.runs["start"]
-    return np.add.reduceat(values, np.flatnonzero(np.isin(block.number, firsts)))
+def _run_sums(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The sums, modulo 2^64, of stretches of `sizes`. Some may be empty."""
+    running = np.insert(np.cumsum(values), 0, 0)
+    return np.diff(running[np.insert(np.cumsum(sizes), 0, 0)])
 
 
 def _with_lowest(lowest: np.ndarray, hashes: np.ndarray, period: int) -> np.ndarray:

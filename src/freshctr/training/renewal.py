@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -195,9 +195,6 @@ def _most_owners(model: Artifact) -> float:
     if budget.max_memory is None:  # Its speed was measured with a table of this size.
         return owners
     spare = budget.max_memory - memory(model) - _MANIFEST_GROWTH
-    if spare < 0:  # The figures of its quality give way before any id does.
-        bare = replace(model, manifest=model.manifest.replace(quality=None))
-        spare = min(spare + memory(model) - memory(bare), 0)
     owner_bytes = Table.row_bytes(model.table.dim, model.table.format) + _INDEX_BYTES
     most = max(owners + spare // owner_bytes, 0)
     return min(most, owners) if budget.max_p95 else most

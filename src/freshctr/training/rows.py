@@ -134,6 +134,10 @@ class Rows:
             if len(runs):
                 yield self.of(runs)
 
+    def own_blocks(self, rows: int = 2**17) -> Iterator[tuple[Self, Block]]:
+        """Views in order, each with this process's rows of it."""
+        return ((part, part.own()) for part in self.parts(rows, each=True))
+
     def own(self) -> Block:
         """All the rows that this process holds. It waits for no other process."""
         runs, group, sizes = self.runs, self.group, self.own_sizes
@@ -154,13 +158,34 @@ class Rows:
         )
 
     def _from_all(self) -> Block:
-        return in_order(list(self.group.each(self.own())), self.numbers())
+        return _in_order(list(self.group.each(self.own())), self.numbers())
 
     def _held(self, edge: str) -> np.ndarray:
         return self.group.held(self.runs["first"] + self.runs[edge])
 
 
-def in_order(blocks: Sequence[Block], numbers: np.ndarray) -> Block:
+class Sampler:
+    """Draws a share of some rows: the same ones, in any size of group."""
+
+    def __init__(self, group: Group, share: float) -> None:
+        self._group, self._share, self._random = group, share, np.random.default_rng(0)
+        self._numbers: list[np.ndarray] = []
+        self._blocks: list[Block] = []
+
+    def add(self, part: Rows, own: Block) -> None:
+        numbers, group = part.numbers(), self._group
+        chosen = self._random.random(len(numbers)) < self._share
+        self._numbers.append(numbers[chosen])
+        chosen = chosen if group.size == 1 else chosen[numbers % group.size == group.rank]
+        self._blocks.append(own.take(np.flatnonzero(chosen)))
+
+    def sample(self) -> Block:
+        """What every process drew, in the order of the parts."""
+        blocks = list(self._group.each(Block.join(self._blocks)))
+        return _in_order(blocks, np.concatenate(self._numbers))
+
+
+def _in_order(blocks: Sequence[Block], numbers: np.ndarray) -> Block:
     """Each process's rows among `numbers`, as one block in that order."""
     by_process = np.argsort(numbers % len(blocks), kind="stable")
     return Block.join(blocks).take(np.argsort(by_process))

@@ -110,7 +110,7 @@ class _Labels:
         self._counts += np.count_nonzero(clicked), np.count_nonzero(clicked[1:] != clicked[:-1])
 
     def are_grouped(self, rows: Rows) -> bool:
-        clicks, changes = np.sum([*rows.group.each(self._counts)], 0)
+        clicks, changes = rows.group.total(self._counts)
         return changes < 2 * clicks * (1 - clicks / len(rows)) / 10
 
 
@@ -179,8 +179,7 @@ def _dealt(rows: Rows, cache_dir: Path | None) -> Rows:
     store, random = DiskStore(rows.layout, rows.group, cache_dir), np.random.default_rng(0)
 
     def dealt() -> Iterator[Piece]:
-        for part in rows.parts(2**17, each=True):
-            block = part.own()
+        for _, block in rows.own_blocks():
             times = DAY * random.integers(SLICES, size=len(block.label))
             yield Piece(block.keys, np.array([block.label, block.weight, block.views]), times)
 

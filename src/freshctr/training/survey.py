@@ -11,7 +11,7 @@ from freshctr.kernels.threads import ahead, in_parts, thread_count
 from freshctr.progress import task
 from freshctr.recency import DAY
 from freshctr.training.overlap import THREADS_FOR_A_HELPER
-from freshctr.training.rows import Block, Rows, in_order
+from freshctr.training.rows import Block, Rows, Sampler
 
 SAMPLE_ROWS = 2**16
 _SAMPLE_KEYS = 2**23
@@ -43,38 +43,33 @@ def survey(rows: Rows, max_rows: int = 0, threads: int | None = None) -> Survey:
 
 
 def _survey(rows: Rows, candidates: int, threads: int) -> Survey:
-    counter, random = _Counter(rows, candidates, threads), np.random.default_rng(0)
+    counter, group = _Counter(rows, candidates, threads), rows.group
     size, done, totals = len(rows), 0, np.zeros(4)
     share = min(SAMPLE_ROWS, _SAMPLE_KEYS / max(rows.layout.size, 1)) / size
-    samples, drawn, weights, group = [], [], [], rows.group
+    sampler, weights = Sampler(group, share), []
     with task("Counting") as advance:
         for part, block in _own_blocks(rows, threads):
             counter.add(block)
-            numbers = part.numbers()
-            chosen = random.random(len(numbers)) < share  # The same rows, in any size of group.
-            drawn.append(numbers[chosen])
-            own = chosen if group.size == 1 else chosen[numbers % group.size == group.rank]
-            samples.append(block.take(np.flatnonzero(own)))
+            sampler.add(part, block)
             views = block.views.astype(np.float64)
             weight, clicks = views * block.weight, views * block.label
             run = np.arange(len(part.runs)).repeat(part.own_sizes)
             weights.append(np.bincount(run, weight, len(part.runs)))
             totals += views.sum(), clicks.sum(), (clicks > 0).sum(), (clicks * block.weight).sum()
-            done += len(numbers)
+            done += len(part)
             advance(done, done / size)
         counter.finish()
-    sample = in_order(list(group.each(Block.join(samples))), np.concatenate(drawn))
+    sample = sampler.sample()
     days = 1 + (np.diff(np.unique(rows.runs["tick"] // DAY)) == 1).sum()
     census = Census(counter.counts, sample.keys, int(days))
-    by_run, totals = (np.sum([*group.each(own)], 0) for own in (np.concatenate(weights), totals))
+    by_run, totals = group.total(np.concatenate(weights)), group.total(totals)
     return Survey(census, sample, by_run, *totals.tolist())
 
 
 def _own_blocks(rows: Rows, threads: int) -> Iterator[tuple[Rows, Block]]:
     """Parts that each lie in one period, with this process's rows of them."""
     periods = np.split(rows.runs, np.flatnonzero(np.diff(rows.runs["period"])) + 1)
-    parts = (part for runs in periods for part in rows.of(runs).parts(_COUNTED_ROWS, each=True))
-    blocks = ((part, part.own()) for part in parts)
+    blocks = (each for runs in periods for each in rows.of(runs).own_blocks(_COUNTED_ROWS))
     return ahead(blocks) if threads > THREADS_FOR_A_HELPER or rows.store.in_sequence else blocks
 
 

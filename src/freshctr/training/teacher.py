@@ -27,23 +27,27 @@ def teacher_logits(
 ) -> np.ndarray:
     """The logit of the teachers' mean probability, by `Block.number`, as `fit` takes it.
 
-    It serves `rows` and any part of them, and lies in a file that is gone once it is.
+    It serves `rows` and any part of them, and lies in a file that is gone once it is. In a group,
+    each process scores and keeps only its own rows.
     """
     score, folder, done = scorer(teachers, rows, threads), cache_dir or tempfile.gettempdir(), 0
     try:
         with tempfile.TemporaryFile(dir=folder) as file, task("Teaching") as advance:
-            file.truncate(4 * rows.store.size)
-            for block in rows.blocks():
+            file.truncate(4 * (size := rows.group.share(rows.store.size)))
+            for part, block in rows.own_blocks():
                 probabilities = score(block)
                 logits = np.log(probabilities) - np.log1p(-probabilities)
-                starts = np.flatnonzero(np.diff(block.number, prepend=-2) != 1)
-                for start, run in zip(starts, np.split(logits, starts[1:]), strict=True):
-                    file.seek(4 * int(block.number[start]))
+                places = block.number // rows.group.size
+                starts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
+                for start, run in zip(starts, np.split(logits, starts)[1:], strict=True):
+                    file.seek(4 * int(places[start]))
                     file.write(run.data)
-                done += len(logits)
+                done += len(part)
                 advance(done, done / len(rows))
             file.flush()
-            return _Paged(rows.store.size, np.float32, mmap.mmap(file.fileno(), 0))
+            paged = _Paged(size, np.float32, mmap.mmap(file.fileno(), 0))
+            paged.every = rows.group.size
+            return paged
     except OSError as error:
         raise TrainingError(
             f"Cannot keep the teacher's scores in {folder}: {error.strerror}. "
@@ -93,8 +97,11 @@ def key_lines(model: Artifact, rows: Rows) -> list[int]:
 class _Paged(np.ndarray):
     """An array in a mapped file, whose pages leave the process after each read."""
 
+    every = 1
+    """It holds one row in so many."""
+
     def __getitem__(self, index: Any) -> Any:
-        values = np.asarray(self)[index]
+        values = np.asarray(self)[index if self.every == 1 else index // self.every]
         if isinstance(self.base, mmap.mmap):
             self.base.madvise(mmap.MADV_DONTNEED)
         return values

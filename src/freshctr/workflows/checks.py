@@ -17,6 +17,7 @@ from freshctr.workflows.leaks import Filling, Labels
 GIVES_AWAY, SUSPECT = 0.85, 0.5
 """The shares of the log loss that one column explains when it is left out, and when it is named."""
 _MOST_ROWS, _MOST_KEYS = 2**19, 2**24
+_ROWS_FOR_AN_UPDATE = 2**16
 _ROWS_TO_JUDGE_UNIQUE = 1000
 _SLACK = 0.01
 """The share of a unique column's rows that may be repeated or empty, as retries leave them."""
@@ -35,6 +36,8 @@ class Finding(NamedTuple):
     """Why it is left out."""
     doubt: str | None = None
     """Why it deserves a look, although it is kept."""
+    is_telling: bool = False
+    """Whether it gives the label away or nearly so, vouched for or not."""
 
 
 def check_columns(rows: Rows, settings: LogSettings) -> list[Finding]:
@@ -46,16 +49,26 @@ def without_faulty(rows: Rows, findings: list[Finding]) -> Rows:
     """The same rows, with a schema that leaves out each column at fault and says why."""
     schema = rows.schema
     faults = {found.column.name: found.fault for found in findings if found.fault}
-    if not faults:
+    telling = tuple(f.column.name for f in findings if f.is_telling and not f.fault)
+    if not (faults or telling):
         return rows
     kept = tuple(column for column in schema.columns if column.name not in faults)
-    return rows.reading(schema.replace(columns=kept, ignored=schema.ignored | faults))
+    changed = schema.replace(columns=kept, ignored=schema.ignored | faults, telling=telling)
+    return rows.reading(changed)
 
 
-def _sample(rows: Rows) -> Block:
+def new_leaks(rows: Rows) -> Iterator[str]:
+    """A sentence for each of a model's columns that has begun to give the label away."""
+    sample = _sample(rows, _ROWS_FOR_AN_UPDATE)
+    for found in _findings(rows, sample, LogSettings(use=rows.schema.telling)):
+        if found.is_telling and found.fault:
+            yield f"Column {found.column.name!r} now {found.fault.rpartition('; --use')[0]}."
+
+
+def _sample(rows: Rows, most: int = _MOST_ROWS) -> Block:
     """Whole runs drawn from all over the log, oldest first."""
     order = np.random.default_rng(0).permutation(len(rows.runs))
-    wanted = min(_MOST_ROWS, _MOST_KEYS // max(rows.layout.size, 1))
+    wanted = min(most, _MOST_KEYS // max(rows.layout.size, 1))
     drawn = order[: np.searchsorted(np.cumsum(rows.sizes[order]), wanted) + 1]
     block = next(rows.of(rows.runs[np.sort(drawn)]).blocks(len(rows)))
     if not rows.schema.impressions:
@@ -91,7 +104,9 @@ def _findings(rows: Rows, sample: Block, settings: LogSettings) -> Iterator[Find
             )
         if name in vouched:
             fault = doubt = None
-        yield Finding(column, keys, explains, fault and f"{fault}; --use {name} keeps it", doubt)
+        fault = fault and f"{fault}; --use {name} keeps it"
+        is_telling = bool(filling) or (explains or 0) >= SUSPECT
+        yield Finding(column, keys, explains, fault, doubt, is_telling)
 
 
 def _describe(filling: Filling, is_number: bool) -> str:

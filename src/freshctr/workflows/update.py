@@ -13,6 +13,7 @@ from freshctr.assess.tally import Tally
 from freshctr.config import Config, Recipe, TrainingSettings
 from freshctr.errors import InputError, NotMetError
 from freshctr.logs.names import find_name
+from freshctr.metrics import Quality
 from freshctr.progress import notes
 from freshctr.scoring.model import Model
 from freshctr.training.checkpoint import Checkpoints
@@ -31,6 +32,7 @@ _CHANGEABLE = {*TrainingSettings.model_fields, "min_count", "new_id_rate", "drop
     "optimiser", "period", "keep_best",
 }  # fmt: skip
 _ROLES = ("label", "time", "weight", "impressions", "position", "format", "timezone")
+_MOST_SHARED = 1.25
 
 
 class Updated(NamedTuple):
@@ -179,4 +181,22 @@ def _compare(
         scores, times = [score(block) for score in scorers], block.time if rows.unit else None
         tally.add(block.label, *scores, impressions=block.views, times=times)
     share = overlap(rows, parent.seen).share() if parent.seen else None
-    return tally.evaluation(gate).with_learned_rows(share, share)
+    found = tally.evaluation(gate)
+    assert found.baseline
+    assert found.difference
+    verdict = _for_the_hours(gate, found.baseline).judge(found, found.baseline, found.difference)
+    return found.replace(verdict=verdict).with_learned_rows(share, share)
+
+
+def _for_the_hours(gate: Gate, parent: Quality) -> Gate:
+    """The default range of calibration, stretched by what the parent misses the same rows by.
+
+    They are a few hours, and models that fit a whole day may both miss its evening.
+    """
+    if "calibration" in gate.model_fields_set or parent.calibration is None:
+        return gate
+    low, high = gate.calibration
+    shared = min(max(parent.calibration, 1 / _MOST_SHARED), _MOST_SHARED)
+    return gate.replace(
+        calibration=(round(low * min(shared, 1), 2), round(high * max(shared, 1), 2))
+    )

@@ -12,6 +12,7 @@ from freshctr.recency import DAY, period_label, period_start
 from freshctr.training.record import overlap
 from freshctr.training.rows import Rows
 from freshctr.training.survey import survey
+from freshctr.workflows.checks import new_leaks
 
 MOST_REPEATED, MOST_OF_A_PERIOD = 0.1, 0.5
 """The shares of the new rows, and of one learned period, that may be repeats."""
@@ -53,6 +54,7 @@ def departures(model: Artifact, rows: Rows, new: Seen) -> Iterator[str]:
         yield from _click_rates(model.seen.periods[past], new.periods[_typical(new)], rows)
         yield from _few(list(_missing_shares(model.seen, past, new, rows)))
     yield from _few(list(_strange_values(model, rows)))
+    yield from _few(list(new_leaks(rows)))
 
 
 def _label(rows: Rows, period: int) -> str:

@@ -1,0 +1,121 @@
+"""What `test_processes` runs both alone and, as a script, in each process of a group."""
+
+import pickle
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch.distributed as dist
+from scipy.special import logit
+
+from freshctr.config import Config, Recipe
+from freshctr.logs import open_log
+from freshctr.training import runs
+from freshctr.training import survey as surveying
+from freshctr.training.convert import to_artifact
+from freshctr.training.fit import fit
+from freshctr.training.group import joined
+from freshctr.training.record import record
+from freshctr.training.rows import Block
+from freshctr.training.staging import stage
+from freshctr.training.teacher import scorer, teacher_logits
+from freshctr.training.validation import validate
+
+RECIPE = Recipe(
+    model="deepfm", dim=4, hidden=(8,), batch_size=120, min_count=2, epochs=1, order="time"
+)
+WHOLE_BATCHES = RECIPE.replace(batch_size=6000, epochs=4, new_id_rate=0, recency="linear")
+"""A step takes every row, so that any number of processes has the same global batch."""
+
+
+def staged(data):
+    log = open_log(data)
+    return stage(log, log.infer_schema(Config(label="click")))
+
+
+def whole(rows):
+    return Block.join(list(rows.blocks(900)))[:-1]
+
+
+def reading(folder):
+    with mock.patch.object(runs, "_hashed", wraps=runs._hashed) as hashed:
+        rows = staged(folder / "days")
+    return {
+        "parsed": sum(call.args[0].size for call in hashed.call_args_list),
+        "held": rows.own_sizes,
+        "rows": [whole(part) for part in (rows, rows[701:2999], rows[5:6])],
+        "untimed": whole(staged(folder / "untimed")),
+        "by label": whole(staged(folder / "by-label.csv")),
+    }
+
+
+def surveys(folder):
+    found = surveying.survey(staged(folder / "days")[3:])
+    with mock.patch.object(surveying, "_LEAST_CANDIDATES", 30):
+        thinned = surveying.survey(staged(folder / "days")).census.counts["site"]
+    return found.census, found.weights.sum(), found.clicks, thinned.commonest(4)
+
+
+@mock.patch("freshctr.training.learner._LEAST_BF16_BATCH", np.inf)
+def same_batches(folder):
+    rows, states = staged(folder / "days"), []
+    teacher = np.zeros(rows.store.size, np.float32)
+    for block in rows.blocks():
+        teacher[block.number] = block.keys[0] % 3 - 3.0
+    clicked = int(whole(rows)[1].argmax())
+    for device, part, settings in (
+        ("cpu", rows, {}),
+        ("cpu", rows, {"optimiser": "lazy-adam", "model": "lr"}),
+        ("cpu:0", rows, {}),
+        ("cpu", rows[clicked - 1 : clicked + 1], {}),  # One process has no row.
+        ("cpu:0", rows[clicked - 1 : clicked + 1], {}),
+    ):
+        with mock.patch.object(rows.group, "device", device):
+            fitted = fit(part, WHOLE_BATCHES.replace(**settings), teacher=teacher, threads=1)
+        states.append(fitted.learner.state())
+    return states
+
+
+def uneven(folder):
+    rows = staged(folder / "days")
+    recipe = RECIPE.replace(negative_rate=0.5, batch_size=31, batch_norm=True, dropout=0.1)
+    watched = fit(rows[:3000], recipe.replace(checks=3, keep_best=True), validation=rows[3000:])
+    plain = fit(rows, RECIPE, threads=1)
+    return {
+        "state": watched.learner.state(),
+        "curve": watched.curve,
+        "validated": validate(watched.learner, rows[3000:]),
+        "progressive": plain.quality,
+    }
+
+
+def records(folder):
+    rows = staged(folder / "days")
+    fitted = fit(rows, WHOLE_BATCHES.replace(epochs=1, model="lr", precision="int8"), threads=1)
+    model, own = to_artifact(fitted), rows[5:].own()
+    error = teacher_logits([model], rows)[own.number] - logit(scorer([model], rows)(own))
+    return record(rows[5:], 0.5).tensors(), fitted.learner.offset, np.abs(error).max()
+
+
+def traffic(folder):
+    """The bytes of table gradients that this process sends in a fit."""
+    rows, sent = staged(folder / "days"), {}
+    for buckets in (2**10, 2**15):
+        with mock.patch.object(dist, "all_to_all_single", wraps=dist.all_to_all_single) as send:
+            fit(rows, RECIPE.replace(buckets=buckets), threads=1)
+        sent[buckets] = sum(call.args[1].nbytes for call in send.call_args_list)
+    return sent
+
+
+def run_all(folder):
+    return {
+        each.__name__: each(folder)
+        for each in (reading, surveys, same_batches, uneven, records, traffic)
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    with joined("cpu") as group:
+        (folder / f"{group.rank}.pickle").write_bytes(pickle.dumps(run_all(folder)))

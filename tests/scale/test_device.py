@@ -1,0 +1,124 @@
+"""The GPU's code, run on the CPU against the Numba table. `cpu:0` selects it."""
+
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+
+from freshctr.config import Config, ModelName, Recipe, RunSettings
+from freshctr.errors import InputError
+from freshctr.logs import open_log
+from freshctr.logs.synthetic import ad_log
+from freshctr.training import learner as learning
+from freshctr.training import lockstep
+from freshctr.training.batches import Feed
+from freshctr.training.checkpoint import Checkpoints
+from freshctr.training.convert import to_artifact
+from freshctr.training.device import DeviceLearner
+from freshctr.training.fit import fit
+from freshctr.training.machine import choose_device
+from freshctr.training.staging import stage
+
+RECIPE = Recipe(model="deepfm", dim=5, hidden=(8,), batch_size=100, min_count=3, epochs=1)
+GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+def staged(device, lists=True):
+    table = ad_log(3, 650)
+    tags = ["|".join(f"t{(row * 7 + k * k) % 11}" for k in range(row % 4)) for row in range(1950)]
+    log = open_log(table.append_column("tags", [tags]) if lists else table)
+    roles = {"position": "slot", "lists": {"tags": "|"}} if lists else {}
+    schema = log.infer_schema(Config(label="click", time="time", **roles))
+    return stage(log, schema, run=RunSettings.model_construct(device=device))
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return staged("cpu")
+
+
+def assert_close(fitted, expected):
+    state = fitted.learner.state()
+    for name, array in expected.learner.state().items():
+        np.testing.assert_allclose(state[name], array, rtol=1e-3, atol=1e-4, err_msg=name)
+    assert fitted.quality.log_loss == pytest.approx(expected.quality.log_loss, abs=1e-5)
+
+
+@pytest.mark.parametrize("lists", [True, False])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"model": "lr"},
+        {"model": "dcn", "dim": 20},
+        {"optimiser": "lazy-adam", "table_penalty": 1e-3},
+        {"optimiser": "dense-adam", "table_penalty": 1e-3, "weight_decay": 0.1},
+    ],
+)
+def test_the_torch_table_learns_what_the_numba_one_does(settings, lists):
+    recipe = RECIPE.replace(**settings)
+    assert_close(*(fit(staged(device, lists), recipe, threads=1) for device in ("cpu:0", "cpu")))
+
+
+def test_first_weights_a_teacher_and_the_best_weights_cross_to_the_device_and_back(rows):
+    def prepare(learner):
+        learner.table.embeddings[:] *= 3
+        learner.table.linear[:] = 0.01
+
+    teacher = np.random.default_rng(0).normal(-2, 1, len(rows)).astype(np.float32)
+    recipe = RECIPE.replace(epochs=4, checks=2, keep_best=True, embedding_rate=0.5, final_decay=0)
+    fitted, expected = (
+        fit(own[:1300], recipe, validation=own[1300:], teacher=teacher, prepare=prepare, threads=1)
+        for own in (staged("cpu:0"), rows)
+    )
+    assert expected.quality != expected.curve[-1].quality
+    assert_close(fitted, expected)
+
+
+@pytest.mark.parametrize("device", ["cpu:0", GPU])
+def test_a_fit_on_a_device_repeats_resumes_and_converts(device, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr("freshctr.training.checkpoint._LEAST_WORK_PER_WRITE", 0)
+    monkeypatch.setattr(lockstep, "_STRETCH", 8)
+    own, recipe, steps = staged(device), RECIPE.replace(dropout=0.1), []
+    first = fit(own, recipe, checkpoints=Checkpoints(tmp_path / "fit", 0), threads=1)
+    step = learning.Learner.step
+    monkeypatch.setattr(learning.Learner, "step", lambda *given: steps.append(1) or step(*given))
+    again = fit(own, recipe, checkpoints=Checkpoints(tmp_path / "fit", 0), threads=1)
+    assert len(steps) == 4
+    for name, array in first.learner.state().items():
+        np.testing.assert_array_equal(again.learner.state()[name], array, name)
+    on_cpu = fit(rows, recipe, threads=1).quality
+    assert to_artifact(again).manifest.quality.log_loss == pytest.approx(on_cpu.log_loss, abs=0.01)
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"model": name} for name in get_args(ModelName)] + [{"optimiser": "lazy-adam"}]
+)
+def test_a_step_never_reads_a_value_from_the_device(settings, rows, monkeypatch):
+    """The meta device has shapes and no values, so whatever would wait for a GPU fails on it."""
+    monkeypatch.setattr("freshctr.training.adam.adam", lambda *_, **__: None)  # It refuses meta.
+    monkeypatch.setattr("torch.autocast", lambda *_: torch.enable_grad())
+    recipe = RECIPE.replace(**settings)
+    home = fit(rows[:300], recipe, threads=1).learner
+    periods = np.zeros(home.encoder.rows, np.int32)
+    batch = next(Feed(rows, home.encoder, recipe, np.ones(len(rows.runs)), periods).batches(0))
+    logits = DeviceLearner(home, torch.device("meta")).step(batch, 1, batch.label)
+    with pytest.raises(NotImplementedError, match="meta"):
+        np.asarray(logits)
+
+
+def test_asking_for_an_absent_gpu_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto") == "cpu"
+    with pytest.raises(InputError, match=r"--device cuda needs a GPU, but .* --device cpu"):
+        staged("cuda")
+
+
+def test_each_process_of_a_machine_needs_its_own_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert choose_device("auto", place=1, neighbours=2) == "cuda:1"
+    with pytest.raises(InputError, match="3 processes need a GPU each, and this machine has 2"):
+        choose_device("auto", place=0, neighbours=3)
