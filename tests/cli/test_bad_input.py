@@ -4,6 +4,7 @@ import gzip
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from freshctr.workflows import train as training
@@ -169,3 +170,14 @@ def test_skipping_bad_rows_counts_them(refused, run):
     done = run("train", "narrow.csv", "wide.csv", "--skip-bad-rows", "--out", "m", "--json", *QUICK)
     assert "Skipped 2 rows" in done.err
     assert done.json["rows"] == 16_000
+
+
+def test_scoring_takes_the_time_format_that_its_message_asks_for(run, saved):
+    rows = pd.read_csv(saved / "next.csv", dtype=str, keep_default_na=False)
+    rows["time"] = pd.to_datetime(rows["time"]).dt.strftime("%d/%m/%Y %H:%M:%S")
+    rows.to_csv("slashes.csv", index=False)
+    for command, *flags in ("predict", "--out", "-"), ("evaluate", "--json"):
+        start = command, saved / "model", *flags
+        assert "--time-format day-first" in run(*start, "slashes.csv").err
+        told = run(*start, "slashes.csv", "--time-format", "day-first")
+        assert (told.status, told.out) == (0, run(*start, saved / "next.csv").out)

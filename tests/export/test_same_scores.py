@@ -106,9 +106,10 @@ def test_a_rows_score_does_not_depend_on_its_batch(runtime):
 
 
 def test_ids_are_tidied_as_the_scorer_tidies_them(tmp_path):
-    ids = ["7", "07", "007", "NA", "é", "a b", ""]
+    ids = ["7", "07", "007", "NA", "é", "a b", "a  b c", "ẹ\u0301", ""]
     table = with_column(log(), "site", np.resize(ids, len(log())))
     model = train(table)
+    ids += ["a\u00a0b", "\u00a0a\u00a0\u00a0b\u00a0c", "7.0\u00a0", "\u00a0"]
     rows = rows_with("site", [*ids, "7.0", " 7\n", "07.0", " é ", "a b\t", "  ", "7.5", "unseen"])
     assert_same(exported(model, tmp_path).predict(rows), model.predict(rows))
 
@@ -166,6 +167,8 @@ def test_without_its_position_a_row_gets_the_usual_slot(runtime, tmp_path):
         ("time", [5_000_000_000, 1_700_000_000], "'time' must hold Unix times"),
         ("site", ["1.23E+17", "a"], "too large to be exact"),
         ("site", ["9007199254740994.0", "a"], "too large to be exact"),
+        ("site", ["cafe\u0301", "a"], "normalise it to NFC"),
+        ("site", ["\u1112\u1161\u11ab", "a"], "normalise it to NFC"),
         ("words", ["[t1, t2]", "t1"], "'words' has a printed list"),
         ("site", ["a"], "Concat|Shape mismatch"),
         ("price", [1.0], "Concat|Shape mismatch"),

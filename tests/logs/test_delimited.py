@@ -38,6 +38,9 @@ SAVED_AS = {
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "no last line end": CLEAN.rstrip("\n"),
+    "files joined by cat": HEADER + HEADER.join(ROWS),
+    "files with a bom joined by cat": "".join(f"\ufeff{HEADER}{row}" for row in ROWS),
+    "no-break spaces": CLEAN.replace("café", "café\u00a0").replace("007", "\u00a0007"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "semicolons": SEMICOLONS,
@@ -143,3 +146,18 @@ def test_a_column_named_twice_is_refused_only_if_used(save):
     assert scored(save("site,note,note\na,b,c\n"), schema) == {"site": ["a"]}
     with pytest.raises(InputError, match="two columns called 'site'"):
         scored(save("site,site,ad\na,b,c\n"), schema)
+
+
+def test_a_header_that_is_not_utf8_is_refused(save):
+    assert "header, the text is not UTF-8" in refusal(save("click,größe\n1,a\n".encode("cp1252")))
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(save):
+    path = save('click\ta\tb\n1\t"open\tx\n0\tmiddle\ty\n1\tdisk 5"\tz\n')
+    assert "row 2: a quote is opened and never closed" in refusal(path)
+    assert read(path, skip_bad_rows=True)["a"] == ["middle", 'disk 5"']
+
+
+def test_quotes_escaped_with_backslashes_are_refused(save):
+    assert "row 2: a quote is escaped" in refusal(save('click,a\n1,"say \\"hi\\""\n0,b\n'))
+    assert read(save('click,a\n1,"C:\\"\n0,"\\"""\n'))["a"] == ["C:\\", '\\"']

@@ -120,3 +120,10 @@ def test_unknown_zone_or_format_is_refused():
 def test_a_time_column_is_found_by_name_and_content():
     assert schema_of({"click": [0, 1], "ts": UNIX}).time == "ts"
     assert schema_of({"click": [0, 1], "hour": [3, 23], "day": [0, 6]}).clock == "none"
+
+
+def test_unix_times_that_a_spreadsheet_rounded_are_refused():
+    assert "row 2, column 'when': '1.74107E+12' is a time that a spreadsheet rounded" in refusal(
+        table(["1741064400000", "1.74107E+12"]), time="when"
+    )
+    assert times(["1.7410644E+12"]) == [1741064400]

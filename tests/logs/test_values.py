@@ -236,3 +236,18 @@ def test_live_rows_broadcast_and_name_their_faults():
     ):
         with pytest.raises(InputError, match=message):
             table_chunk(rows, schema, timed=False)
+
+
+def test_a_no_break_space_in_an_id_is_a_space(save):
+    assert read(save(csv_of("city", ["New\u00a0York", "New York"])))["city"] == ["New York"] * 2
+
+
+def test_a_json_integer_keeps_its_digits_beside_floats(save):
+    path = save(json_of("user_id", [7.0, 2**53 + 1]), "log.jsonl")
+    assert read(path)["user_id"] == ["7", str(2**53 + 1)]
+
+
+def test_a_decimals_scale_is_no_part_of_an_id():
+    ids = ["7", "100", "0", "7.5", str(2**64)]
+    column = pa.array(map(Decimal, ids), pa.decimal128(38, 9))
+    assert to_ids(column).to_pylist() == [*map(id_text, column.to_pylist())] == ids

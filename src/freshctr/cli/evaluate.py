@@ -31,7 +31,9 @@ def gate_limits(tolerance: str | None, calibration: str | None, flag: str, is_on
     return Gate.parse(given) if is_on else None
 
 
-@with_settings(options.WINDOW, options.BAD_ROWS, options.SAMPLED, options.THREADS)
+@with_settings(
+    options.TIME_FORMAT, options.WINDOW, options.BAD_ROWS, options.SAMPLED, options.THREADS
+)
 def evaluate(
     model: ModelFolder,
     logs: Logs,
@@ -70,10 +72,10 @@ def evaluate(
         rate = candidate.manifest.recipe.sampled_rate
         if rate < 1 and "sampled_rate" not in config.model_fields_set:
             notes.info(f"If this log is sampled as the model's was, pass --sampled-rate {rate:g}.")
-        window = {name: getattr(config, name, None) for name in ("since", "until", "last")}
+        opening = "skip_bad_rows", "since", "until", "last", "time_format"
         result = evaluate(
             candidate,
-            open_log(logs, skip_bad_rows=config.skip_bad_rows, **window),
+            open_log(logs, **{name: getattr(config, name) for name in opening}),
             by=by or (),
             group=group,
             against=load(against, threads=config.threads) if against else None,

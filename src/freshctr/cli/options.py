@@ -29,6 +29,7 @@ class Flag(NamedTuple):
     name: str | None = None
 
 
+TIME_FORMAT = (Flag("time_format", str, "FORMAT", "How times are written, such as %d/%m/%Y."),)
 COLUMNS = (
     Flag("label", str, "COL", "The column that says whether a row was clicked."),
     Flag("time", str, "COL", "The column that says when a row was shown."),
@@ -41,7 +42,7 @@ COLUMNS = (
     Flag("weight", str, "COL", "A column of row weights."),
     Flag("impressions", str, "COL", "In an aggregated log, the column that counts views."),
     Flag("position", str, "COL", "The slot in which a row was shown; optional when scoring."),
-    Flag("time_format", str, "FORMAT", "How times are written, such as %d/%m/%Y."),
+    *TIME_FORMAT,
     Flag("timezone", str, "ZONE", "The zone in which days are cut. Default: UTC."),
 )
 WINDOW = (

@@ -8,7 +8,7 @@ from freshctr.cli import options
 from freshctr.cli.options import Logs, ModelFolder, with_settings
 
 
-@with_settings(options.THREADS)
+@with_settings(options.TIME_FORMAT, options.THREADS)
 def predict(
     model: ModelFolder,
     logs: Logs,
@@ -30,6 +30,7 @@ def predict(
     from freshctr.scoring.model import load
 
     with narrated():
-        rows = predict_file(load(model, threads=config.threads), open_log(logs), out, keep or ())
+        log = open_log(logs, time_format=config.time_format)
+        rows = predict_file(load(model, threads=config.threads), log, out, keep or ())
         if out != "-":
             notes.info(f"Wrote {rows:,} probabilities to {out}.")

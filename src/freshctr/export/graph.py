@@ -76,6 +76,16 @@ class Graph:
             else_branch=self._branch(lambda: self.add("Identity", text)),
         )
 
+    def fold(self, steps: str, text: str, step: Callable[[str, str], str]) -> str:
+        """`text` after some steps, each of which takes its number and the text so far."""
+        number, goes_on, so_far = (self._name("loop") for _ in range(3))
+        body = self._branch(lambda: step(number, so_far))
+        value = helper.make_tensor_value_info
+        body.input.extend([value(number, INT64, []), value(goes_on, BOOL, [])])
+        body.input.append(value(so_far, STRING, None))
+        body.output.insert(0, value(goes_on, BOOL, []))
+        return self.add("Loop", steps, np.True_, text, body=body)
+
     def take(self, values: str | np.ndarray, places: str) -> str:
         """`values[places]` of a flat array. Gather would copy each by a call of its own."""
         taken = self.add("GatherElements", values, self.add("Reshape", places, [-1]))

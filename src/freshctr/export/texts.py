@@ -1,9 +1,13 @@
 """Ids and lists as the tidy text that is hashed. `logs.ids` is what the graph follows."""
 
+import unicodedata
+from functools import cache
+
 import numpy as np
 
 from freshctr.export.graph import CONTRIB, DOUBLE, FLOAT, INT64, Graph
 from freshctr.logs import Column
+from freshctr.logs.ids import NO_BREAK_SPACE
 
 _SPACE = r" \t-\r"
 _WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
@@ -11,14 +15,19 @@ _ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
 
 
 def tidy(graph: Graph, text: str) -> str:
-    """Text of any shape, without spaces around it and with `123.0` as `123`."""
+    """Text of any shape, with only plain spaces and none around it, and with `123.0` as `123`."""
 
     def mend() -> str:
         # Both splitters give no column at all unless some text has a piece.
         flat = graph.join([graph.add("Reshape", text, [-1]), _texts(graph, "x")])
+        flat = graph.refuse(
+            matches(graph, flat, f"(?s).*(?:{_decomposed()}).*"),
+            flat,
+            "An id has accents apart from their letters; normalise it to NFC",
+        )
         pieces = graph.add(
             "Tokenizer",
-            flat,
+            _with_plain_spaces(graph, flat),
             domain=CONTRIB,
             tokenexp=f"(?s)[^{_SPACE}](.*[^{_SPACE}])?",
             mark=0,
@@ -38,7 +47,40 @@ def tidy(graph: Graph, text: str) -> str:
         return graph.add("Reshape", graph.add("Slice", mended, [0], [-1]), graph.add("Shape", text))
 
     untidy = f"(?s)[{_SPACE}].*|.*[{_SPACE}]|{_WIDENED}|{_ROUNDED}"
+    untidy += f"|.*[{NO_BREAK_SPACE}{''.join(_composing())}].*"
     return graph.repair(matches(graph, text, untidy), text, mend)
+
+
+def _with_plain_spaces(graph: Graph, text: str) -> str:
+    """ONNX cannot replace a character, so this splits each text at it and joins the pieces."""
+    pieces, counts = graph.add_several(2, "StringSplit", text, delimiter=NO_BREAK_SPACE)
+
+    def append(number: str, so_far: str) -> str:
+        piece = graph.add(
+            "StringConcat", _texts(graph, " "), graph.add("Gather", pieces, number, axis=1)
+        )
+        longer = graph.add("StringConcat", so_far, piece)
+        return graph.add("Where", graph.add("Less", number, counts), longer, so_far)
+
+    blanks = graph.add("Expand", _texts(graph, ""), graph.add("Shape", text))
+    return graph.fold(graph.add("ReduceMax", counts, keepdims=0), blanks, append)
+
+
+@cache
+def _composing() -> dict[str, str]:
+    """The Hangul vowels and each mark, with the letters that NFC joins it to."""
+    before = {"\u1161-\u1175": "\u1100-\u1112"}
+    for whole in map(chr, range(0xC0, ord("\uac00"))):
+        *start, last = unicodedata.normalize("NFD", whole)
+        first = unicodedata.normalize("NFC", "".join(start))
+        if len(first) == 1 and unicodedata.normalize("NFC", first + last) == whole:
+            before[last] = before.get(last, "") + first
+    return before
+
+
+def _decomposed() -> str:
+    """A pattern for text that the scorer would compose, which no ONNX operator can."""
+    return "|".join(f"[{firsts}][{last}]" for last, firsts in _composing().items())
 
 
 def list_items(graph: Graph, column: Column) -> str:

@@ -15,6 +15,8 @@ from freshctr.errors import InputError
 
 TEXT = pa.string()
 SPACES = " \t\n\v\f\r"
+SCALE_ZEROS = r"(\.[0-9]*[1-9])0+$|\.0+$|^(0)E-[0-9]+$"
+"""What a decimal type's scale adds to a number's text, apart from the groups."""
 _OTHER_TEXT = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null())
 
 
@@ -64,7 +66,9 @@ def simplify(array: pa.Array) -> pa.Array:
             return array.cast(TEXT)
         except pa.ArrowInvalid:
             return map_distinct(array, decode, TEXT)
-    return array.cast(TEXT) if pa.types.is_decimal(array.type) else array
+    if pa.types.is_decimal(array.type):
+        return pc.replace_substring_regex(array.cast(TEXT), SCALE_ZEROS, r"\1\2")
+    return array
 
 
 def decode(value: bytes | None) -> str | None:

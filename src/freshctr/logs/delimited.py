@@ -4,6 +4,7 @@ Arrow parses a block of lines at a time. Only if it fails, or may have passed ov
 block checked line by line; the sound rows then go back to Arrow.
 """
 
+import codecs
 import csv
 import io
 from collections import deque
@@ -18,7 +19,7 @@ import pyarrow.csv
 from freshctr.errors import InputError
 from freshctr.logs import text as text_files
 from freshctr.logs.decimals import first_unclear
-from freshctr.logs.dialect import read_dialect
+from freshctr.logs.dialect import NOT_UTF8, read_dialect
 from freshctr.logs.limits import MAX_ROW_BYTES
 from freshctr.logs.numbers import MISSING_WORDS
 from freshctr.logs.source import Batch, Request, numbered
@@ -27,6 +28,8 @@ from freshctr.logs.text import Lines, TextFile, drop_first_line
 _MAX_PARSING_THREADS = 16
 _COLUMNS_PER_BLOCK = 400  # wider logs get larger blocks, since each column of a chunk has a cost
 _UNCLOSED = "a quote is opened and never closed"
+_BACKSLASH = "a quote is escaped with a backslash; double it (in Spark, set `escape` to a quote)"
+_FEW_COLUMNS = 3  # with so few, each line of a cell's text may have a row's commas by chance
 _NO_NUMBER = sorted({spelling for word in MISSING_WORDS for spelling in (word, word.upper())})
 
 
@@ -82,7 +85,9 @@ class DelimitedSource:
     ) -> pa.Table | None:
         """The block's rows, if each line is certainly one sound row."""
         quoted = b'"' in block
-        if quoted and self._dialect.padded:
+        if quoted and (self._dialect.padded or b'\\"' in block):
+            return None
+        if self._dialect.header and self._dialect.header in block:
             return None
         try:
             table = self._parse(block, request, threads, multiline=False)
@@ -144,6 +149,7 @@ class DelimitedSource:
                 record = self._quoted_record(record[0], pending, lines)
             raw = b"".join(record)
             is_row = raw.strip(self._blank) or (request.keep_empty_rows and self._is_full(raw))
+            is_row = is_row and not self._is_header(raw)
             if is_row and (fault := self._fault(raw)):
                 request.bad_row(line, fault)
             elif is_row:
@@ -171,12 +177,22 @@ class DelimitedSource:
                 yield record[-1].decode("latin-1")
 
         try:
-            if len(next(self._reader(following(), strict=True))) == len(self.names):
+            cells = next(self._reader(following(), strict=True))
+            if len(cells) == len(self.names) and not self._are_rows(record):
                 return record
         except csv.Error:
             pass
         pending.extendleft(reversed(record[1:]))
         return [first]
+
+    def _are_rows(self, record: list[bytes]) -> bool:
+        """Whether these lines are whole rows between two stray quotes, and not one cell's text."""
+        is_telling = self._dialect.delimiter == "\t" or len(self.names) > _FEW_COLUMNS
+        return is_telling and all(map(self._is_full, record))
+
+    def _is_header(self, raw: bytes) -> bool:
+        header = self._dialect.header
+        return bool(header) and raw.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n") == header
 
     def _is_full(self, raw: bytes) -> bool:
         return raw.count(self._dialect.delimiter.encode()) == len(self.names) - 1
@@ -188,15 +204,24 @@ class DelimitedSource:
             row = raw.decode()
             if '"' not in row:
                 width = row.count(self._dialect.delimiter) + 1
+            elif '\\"' in row and not self._is_strict(row):
+                return _BACKSLASH
             elif self._ends_in_quote(raw):
                 return _UNCLOSED
             else:
                 width = len(next(self._reader([row])))
         except UnicodeDecodeError:
-            return "the text is not UTF-8; save the file as UTF-8 (in Excel, as 'CSV UTF-8')"
+            return NOT_UTF8
         except csv.Error:
             return "a cell is over the limit on its size"
         return None if width == len(self.names) else f"it has {width} cells, not {len(self.names)}"
+
+    def _is_strict(self, row: str) -> bool:
+        try:
+            next(self._reader([row], strict=True))
+        except csv.Error:
+            return False
+        return True
 
     def _ends_in_quote(self, raw: bytes) -> bool:
         reader = self._reader([raw.decode("latin-1"), "\n"])

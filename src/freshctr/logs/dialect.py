@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from freshctr.errors import InputError
 from freshctr.logs.decimals import decimal_marks
 from freshctr.logs.layouts import criteo_header
 from freshctr.logs.numbers import NUMBER
 
 DELIMITERS = ",\t;|"
+NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8 (in Excel, as 'CSV UTF-8')"
 _HEADER_WITHIN_ROWS = 20
 _SAMPLE_ROWS = 200
 
@@ -22,6 +24,8 @@ class Dialect:
 
     delimiter: str
     names: list[str]
+    header: bytes
+    """The line of names, if there are several. Files joined by `cat` repeat it."""
     lines_above_rows: int
     decimal_marks: dict[str, str]
     unclear_numbers: set[str]
@@ -36,15 +40,22 @@ def read_dialect(head: str, is_criteo: bool) -> Dialect:
     records = _records(head, delimiter)
     names = criteo_header(records[0][1], is_criteo)
     if names:
-        return Dialect(delimiter, names, 0, {}, set(), padded=False)
+        return Dialect(delimiter, names, b"", 0, {}, set(), padded=False)
     at = _header_index([cells for _, cells in records[:_HEADER_WITHIN_ROWS]])
     end, names = records[at][0], [name.strip() for name in records[at][1]]
-    rows = [cells for _, cells in records[at + 1 :] if len(cells) == len(names)]
+    if "\ufffd" in "".join(names):
+        raise InputError(f"in its header, {NOT_UTF8}")
+    rows = [
+        cells
+        for _, cells in records[at + 1 :]
+        if len(cells) == len(names) and cells != records[at][1]
+    ]
     columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
     header_line = io.StringIO(head, newline="").readlines()[end - 1]
     padded = delimiter != "\t" and f"{delimiter} " in header_line
     marks, unclear = decimal_marks(columns, delimiter)
-    return Dialect(delimiter, names, end, marks, unclear, padded)
+    header = header_line.rstrip("\r\n").encode() if len(names) > 1 else b""
+    return Dialect(delimiter, names, header, end, marks, unclear, padded)
 
 
 def _records(head: str, delimiter: str) -> list[tuple[int, list[str]]]:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from freshctr.errors import InputError
 from freshctr.logs.arrays import (
+    SCALE_ZEROS,
     SPACES,
     TEXT,
     BadValuesError,
@@ -29,6 +30,7 @@ from freshctr.logs.arrays import (
 )
 from freshctr.logs.limits import MAX_LIST_ITEMS
 
+NO_BREAK_SPACE = "\u00a0"
 # How an integer is written once a blank in its column, or a spreadsheet, has made it a float.
 _WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
 _ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
@@ -50,7 +52,9 @@ def id_text(value: Any) -> str:
         return ""
     if isinstance(value, bytes):
         return id_text(decode(value))
-    if isinstance(value, Decimal | UUID | date | time):
+    if isinstance(value, Decimal):
+        return re.sub(SCALE_ZEROS, r"\1\2", str(value))
+    if isinstance(value, UUID | date | time):
         return _tidy_text(str(value))
     raise InputError(f"{show(value)} is not an id")
 
@@ -65,7 +69,7 @@ def is_missing(value: Any) -> bool:
 def _tidy_text(text: str) -> str:
     if text.isalnum() and text.isascii():
         return text
-    text = text.strip(SPACES)
+    text = text.replace(NO_BREAK_SPACE, " ").strip(SPACES)
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):
             raise InputError(f"{show(text)} is not valid Unicode text")

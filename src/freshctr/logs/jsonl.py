@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from freshctr.logs import text as text_files
@@ -62,7 +63,8 @@ class JsonLinesSource:
             table.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        if len(table) != len(ends):
+        ids = (table[name] for name in kinds.keys() - request.numbers)
+        if len(table) != len(ends) or any(map(_may_be_rounded, ids)):
             return None
         return {name: table[name].combine_chunks() for name in kinds}
 
@@ -76,6 +78,11 @@ class JsonLinesSource:
         if type(example) is int and name in request.numbers:
             return pa.float64()
         return _ARROW_TYPES.get(type(example))
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    """Arrow reads an integer among floats as a float."""
+    return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
 
 
 def _is_safe_for_arrow(block: bytearray, ends: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from freshctr.logs.names import find_name
 from freshctr.logs.part import Part
 from freshctr.logs.reading import Reading
 from freshctr.logs.schema import Schema
+from freshctr.logs.time_formats import check_time_format
 from freshctr.logs.window import Limits, Window, are_dated, named_within, path_day, possibly_within
 
 
@@ -25,6 +26,7 @@ def open_log(
     since: str | date | int | None = None,
     until: str | date | int | None = None,
     last: str | None = None,
+    time_format: str | None = None,
 ) -> "Log":
     """Open a log.
 
@@ -35,25 +37,36 @@ def open_log(
         since: Keep the rows from this date, moment or day number on.
         until: Keep the rows up to the end of this day, or before this moment.
         last: Keep this long a stretch, such as `14d`, ending at `until` or else the newest row.
+        time_format: How its times are written, if not as a schema remembers.
     """
     limits = Limits(*(None if text is None else str(text) for text in (since, until, last)))
+    if time_format:
+        check_time_format(time_format)
     places = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(places, list | tuple) and all(isinstance(p, str | os.PathLike) for p in places):
         if not places:
             raise InputError("The log is empty: no files or rows were given.")
-        return Log(find_files(places), None, skip_bad_rows, limits)
-    return Log([], data, skip_bad_rows, limits)
+        return Log(find_files(places), None, skip_bad_rows, limits, time_format)
+    return Log([], data, skip_bad_rows, limits, time_format)
 
 
 class Log:
     """Rows that can be streamed any number of times."""
 
-    def __init__(self, files: list[File], table: Any, skip_bad_rows: bool, limits: Limits) -> None:
+    def __init__(
+        self,
+        files: list[File],
+        table: Any,
+        skip_bad_rows: bool,
+        limits: Limits,
+        time_format: str | None = None,
+    ) -> None:
         self.files = files
         """As given, each with a `name`, `path` and `size`. A table has none."""
         self._table = table
         self._skip_bad_rows = skip_bad_rows
         self._limits = limits
+        self._time_format = time_format
         self._parts_by_layout: dict[bool, list[Part]] = {}
         self._newest_times: dict[tuple[str | None, ...], int] = {}
         self._reading: Reading | None = None
@@ -96,6 +109,8 @@ class Log:
             timed: Also read the time, if the schema has a clock.
             extra: Columns to pass on as they are.
         """
+        if self._time_format and schema.clock == "calendar":
+            schema = schema.replace(time_format=self._time_format)
         parts, window = self._needed(schema)
         if parts and not any(part.source for part in parts):
             raise InputError(f"{parts[0].name} is empty.")

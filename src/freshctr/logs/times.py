@@ -1,6 +1,7 @@
 """Times, as whole seconds since 1970 on the wall clock of the log's time zone."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshctr.errors import InputError
-from freshctr.logs.arrays import SPACES, decode, map_distinct, show, simplify
+from freshctr.logs.arrays import SPACES, count_matches, decode, map_distinct, show, simplify
 from freshctr.logs.ids import is_missing
 from freshctr.logs.numbers import number_value
 from freshctr.logs.schema import Schema
@@ -26,6 +27,7 @@ MAX_DAY_NUMBER = 30_000
 _EARLIEST, _LATEST = -62_135_510_400, 253_402_128_000  # the years 1 and 9999
 _UNIX_FROM = 10**8  # 1973; smaller numbers are not taken for Unix times unasked
 _UNIX_UNITS = ((10**17, 10**9), (10**14, 10**6), (10**11, 10**3), (0, 1))  # (from, per second)
+_ROUNDED = re.compile(r"[0-9][.,][0-9]{1,5}E\+(?:09|1[0-9])")
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _CLOCKS = (" %H:%M:%S", "", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z")
@@ -63,6 +65,8 @@ def time_value(value: Any, schema: Schema) -> int:
         value = decode(value)
     if is_missing(value) or (isinstance(value, str) and not value.strip(SPACES)):
         raise InputError("the time is blank")
+    if isinstance(value, str) and _ROUNDED.fullmatch(value):
+        raise InputError(f"{show(value)} is a time that a spreadsheet rounded; save all its digits")
     try:
         seconds = _read(value, schema)
     except (ValueError, OverflowError, OSError):
@@ -214,6 +218,8 @@ def _cast_text(text: pa.Array) -> pa.Array:
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.int64(), pa.float64()):
         try:
             pc.cast(text[:1], kind)  # a cast that fails is slow, so try one value first
+            if kind == pa.float64() and count_matches(text, _ROUNDED.pattern):
+                break
             return text.cast(kind)
         except pa.ArrowInvalid:
             continue
