@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE := tests/export/node
 
 .PHONY: test lint demo bench
 
-test: lint
+test: lint $(NODE)/node_modules
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed
@@ -22,3 +23,7 @@ bench: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
 	touch $@
+
+# Without npm, the tests of the exported graph in Node.js are skipped.
+$(NODE)/node_modules: $(NODE)/package.json
+	if command -v npm >/dev/null; then npm install --silent --prefix $(NODE) && touch $@; fi
