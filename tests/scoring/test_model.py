@@ -205,6 +205,13 @@ def test_a_candidate_overrides_the_context(model):
         model.rank(ROWS[0] | {"site": "x" * 10**6}, candidates * 100)
 
 
+@pytest.mark.parametrize("other", ["note", "slot", "shown"])
+def test_candidates_of_one_length_may_have_different_columns(model, other):
+    candidates = [{"ad": "a1", other: ROWS[1].get(other)}, {"ad": "a2", "site": "site-3.example"}]
+    expected = model.predict([ROWS[0] | candidate for candidate in candidates])
+    assert_array_equal(model.rank(ROWS[0], candidates), expected)
+
+
 def test_rank_hashes_the_context_once(model, monkeypatch):
     shapes, original = [], keys.KeyLayout.keys
 

@@ -19,6 +19,7 @@ from freshctr.logs import Chunk
 from freshctr.logs.names import find_name
 from freshctr.logs.tables import is_scalar, table_columns
 from freshctr.scoring.backends import Runtime, open_backend
+from freshctr.scoring.json_rows import JsonRows
 from freshctr.scoring.part import Part, Ranker
 from freshctr.scoring.reading import Batches, Rows, check_names, row_names
 
@@ -29,6 +30,7 @@ _PIECE = 2048
 _MOST_SPLITS = 64
 _MOST_REPEATED = 2**26
 
+_Split = tuple[Part, Part, Ranker]
 Watcher = Callable[[np.ndarray, np.ndarray, int], None]
 """Takes places among the slots, some rows' table rows there, and how often each row counts."""
 
@@ -61,7 +63,7 @@ class Model:
         self._lists = {column.name for column in self.input_schema.columns if column.kind == "list"}
         self._singles = self._names - self._lists | {self.input_schema.time or ""}
         self._whole = Part(self.encoder, self._names, self.uses_time)
-        self._splits: dict[frozenset[str], tuple[Part, Part, Ranker]] = {}
+        self._splits: dict[frozenset[str], _Split] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         again = partial(Model, threads=self.threads, runtime=self._runtime, source=self._source)
@@ -82,8 +84,12 @@ class Model:
         reader = self._whole.reader
         if isinstance(rows, dict) and self._is_one_row(rows):
             rows = [rows]
-        is_rows = isinstance(rows, list | tuple)
-        batches = reader.rows(rows) if is_rows else reader.columns(table_columns(rows))
+        if isinstance(rows, JsonRows):
+            batches = reader.json(rows)
+        elif isinstance(rows, list | tuple):
+            batches = reader.rows(rows)
+        else:
+            batches = reader.columns(table_columns(rows))
         return self._score(batches, self._whole, self.backend.score)
 
     def rank(self, context: Mapping[str, Any], candidates: Any) -> np.ndarray:
@@ -96,12 +102,13 @@ class Model:
         """
         if not isinstance(context, Mapping):
             raise InputError("The context must map column names to values.")
-        if isinstance(candidates, list | tuple):
+        if isinstance(candidates, JsonRows):
+            shared, own, ranker = self._split(frozenset(candidates.names))
+            batches = own.reader.json(candidates)
+        elif isinstance(candidates, list | tuple):
             if not candidates:
                 return np.empty(0, np.float32)
-            names = row_names(candidates)
-            shared, own, ranker = self._split(names)
-            batches = own.reader.rows(_completed(candidates, names, context))
+            (shared, own, ranker), batches = self._read_candidates(candidates, context)
         else:
             columns = table_columns(candidates)
             shared, own, ranker = self._split(frozenset(columns))
@@ -138,7 +145,15 @@ class Model:
         items = (item for value in lists if not is_scalar(value) for item in value)
         return bool(singles) and all(map(is_scalar, chain(singles, items)))
 
-    def _split(self, names: frozenset[str]) -> tuple[Part, Part, Ranker]:
+    def _read_candidates(self, rows: Rows, context: Mapping[str, Any]) -> tuple[_Split, Batches]:
+        """Gathering every row's names is a tenth of a call, so the first row's are tried first."""
+        split = self._split(row_names(rows[:1]))
+        if batches := split[1].reader.exact_rows(rows):
+            return split, batches
+        split = self._split(names := row_names(rows))
+        return split, split[1].reader.rows(_completed(rows, names, context))
+
+    def _split(self, names: frozenset[str]) -> _Split:
         """The context's part and the candidates', when they have these names."""
         split = self._splits.get(names)
         if split is None:

@@ -8,6 +8,7 @@ also names a fault.
 import math
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
@@ -30,6 +31,7 @@ from freshctr.logs.names import find_name, name_key
 from freshctr.logs.numbers import to_numbers
 from freshctr.logs.tables import to_arrow
 from freshctr.logs.times import EPOCH, to_times, wall_clock_now
+from freshctr.scoring.json_rows import NOT_IDS, NOT_NUMBERS, JsonRows
 from freshctr.scoring.plain_text import SEPARATOR, are_plain, split_plain
 
 MAX_NAME_LENGTH = 1_000
@@ -71,6 +73,7 @@ class Reader:
         counts = [layout.text_lines, len(layout.numbers)]
         self._places = np.concatenate([np.arange(count) for count in counts])
         self._row_steps, self._ones = np.repeat(counts, counts), np.ones_like(self._places)
+        self._json_form: tuple[Any, Any] = None, None
 
     def rows(self, rows: Rows) -> Batches:
         """A list of dicts."""
@@ -83,6 +86,23 @@ class Reader:
                 yield from self.chunk(chunk, start)
                 return
             yield cells, len(some)
+
+    def exact_rows(self, rows: Rows) -> Batches | None:
+        """Dicts that each have just the layout's columns, spelled as it does; else None."""
+        with suppress(*_DOUBTS):
+            is_exact = sum(map(len, rows)) == len(self._schema.columns) * len(rows)
+            if is_exact and len(rows) <= self._step and not (self._position or self._timed):
+                return iter([(self._row_cells(rows), len(rows))])
+        return None
+
+    def json(self, rows: JsonRows) -> Batches:
+        """Rows that were scanned from JSON."""
+        try:
+            cells = self._json_cells(rows)
+        except _DOUBTS:
+            yield from self.rows(rows.dicts())
+        else:
+            yield cells, rows.size
 
     def columns(self, columns: Mapping[str, Any]) -> Batches:
         """A table's columns. One that holds a single value serves every row."""
@@ -122,7 +142,33 @@ class Reader:
         except KeyError:
             _require_spelling(schema.time or "", row_names(rows))
             given = [row.get(schema.time or "") for row in rows]
-        distinct = set(given)
+        return self._seconds(given)
+
+    def _json_cells(self, rows: JsonRows) -> Cells:
+        form = rows.names, rows.unfit
+        known = self._json_form
+        if known[0] != form:
+            self._json_form = known = form, self._json_places(*form)
+        starts, steps, time = known[1]
+        times = self._seconds(rows.texts(time) if time else [None]) if self._timed else NO_TIME
+        return Cells(rows.text, rows.offsets, rows.values, times, starts, steps)
+
+    def _json_places(self, names: tuple[str, ...], unfit: bytes) -> tuple[Any, Any, str | None]:
+        """Each line's first entry and step, and the time's name if the rows have one."""
+        time = self._schema.time if self._timed else None
+        if time and time not in names:
+            _require_spelling(time, frozenset(names))
+            time = None
+        faults = {column.name: NOT_IDS for column in self._layout.texts}
+        faults |= {column.name: NOT_NUMBERS for column in self._layout.numbers}
+        starts = np.array([names.index(name) for name in faults], np.int64)
+        faults |= {time: NOT_IDS} if time else {}
+        if self._has_lists or any(unfit[names.index(name)] & faults[name] for name in faults):
+            raise ValueError("Not for the shortcut.")
+        return starts, np.full_like(starts, len(names)), time
+
+    def _seconds(self, given: list[Any]) -> np.ndarray:
+        schema, distinct = self._schema, set(given)
         if len(distinct) > _FEW_TIMES:
             return np.array(to_times(to_arrow(given), schema), np.int64)
         now = wall_clock_now(schema)

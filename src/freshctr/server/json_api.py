@@ -1,24 +1,36 @@
 """`/predict` and `/rank`: plain JSON."""
 
+import re
+import secrets
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import orjson
 
 from freshctr.errors import InputError
+from freshctr.scoring.json_rows import JsonRows, scan_rows
 from freshctr.scoring.model import Model
 from freshctr.server.messages import Reply, Request, check_rows, json_object, json_reply
+
+_STAND_IN = secrets.token_hex(16)
+_ARRAYS = {
+    key: re.compile(rb'"%b"[ \t\r\n]*:[ \t\r\n]*\[' % key.encode())
+    for key in ("rows", "candidates")
+}
+_SCANNED_FROM = 2048
+"""Bytes of body. For fewer, the JSON library is as quick."""
 
 
 def predict(model: Model, request: Request, max_rows: int) -> tuple[np.ndarray, Reply]:
     """Answers `{"rows": [{...}]}`."""
-    document = json_object(request.body)
-    return _answer(model, model.predict(_rows(document, "rows", max_rows)))
+    _, rows = _read(request.body, "rows", max_rows)
+    return _answer(model, model.predict(rows))
 
 
 def rank(model: Model, request: Request, max_rows: int) -> tuple[np.ndarray, Reply]:
     """Answers `{"context": {...}, "candidates": [{...}]}`."""
-    document = json_object(request.body)
-    candidates = _rows(document, "candidates", max_rows)
+    document, candidates = _read(request.body, "candidates", max_rows)
     if not isinstance(context := document.get("context"), dict):
         raise InputError('The body must have "context": an object of the columns that are shared.')
     return _answer(model, model.rank(context, candidates))
@@ -36,12 +48,22 @@ def example_ranking(model: Model) -> dict[str, Any]:
     return {"context": dict(shared), "candidates": [dict([own])]}
 
 
-def _rows(document: dict[str, Any], key: str, limit: int) -> list[Any]:
-    rows = document.get(key)
-    if not isinstance(rows, list):
+def _read(body: bytes, key: str, limit: int) -> tuple[dict[str, Any], JsonRows | list[Any]]:
+    """The body's object, and the rows under `key`."""
+    found = _ARRAYS[key].search(body) if len(body) >= _SCANNED_FROM else None
+    if found and (scanned := scan_rows(body, start := found.end() - 1)):
+        # The library reads the rest, and shows whether that array was the one under `key`.
+        rest = b'%b"%b"%b' % (body[:start], _STAND_IN.encode(), body[start + len(scanned.source) :])
+        with suppress(orjson.JSONDecodeError):
+            document = orjson.loads(rest)
+            if isinstance(document, dict) and document.get(key) == _STAND_IN:
+                check_rows(scanned.size, limit)
+                return document, scanned
+    document = json_object(body)
+    if not isinstance(rows := document.get(key), list):
         raise InputError(f'The body must have "{key}": a list of objects, one for each row.')
     check_rows(len(rows), limit)
-    return rows
+    return document, rows
 
 
 def _answer(model: Model, scores: np.ndarray) -> tuple[np.ndarray, Reply]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from freshctr.progress import notes
+from freshctr.scoring.json_rows import scan_rows
 from freshctr.scoring.model import Model
 from freshctr.server.app import App
 from freshctr.server.metrics import IdTally, Metrics
@@ -71,5 +72,6 @@ def load_kernels(model: Model) -> None:
     """Compile the server's own kernels, or load them from the cache, before a request waits."""
     tensor = {"name": "", "datatype": "BYTES", "shape": [1], "parameters": {"binary_data_size": 4}}
     read_inputs([tensor], memoryview(struct.pack("<I", 0)), 1)
+    scan_rows(b'[{"": 0}]', 0)
     IdTally(model)(np.empty(0, np.int64), np.empty((0, 0), np.int32), 1)
     Metrics(Path()).count_scores(np.empty(0, np.float32))
