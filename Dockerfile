@@ -1,0 +1,19 @@
+# The slim install: it scores and serves, without PyTorch. This image has not been built; its
+# commands have been run only in a clean virtual environment. See docs/serving.md.
+FROM python:3.11-slim
+
+WORKDIR /opt/freshctr
+COPY requirements-slim.txt .
+RUN pip install --no-cache-dir -r requirements-slim.txt
+COPY pyproject.toml README.md LICENSE ./
+COPY src src
+RUN pip install --no-cache-dir --no-deps . \
+    && useradd --uid 10001 freshctr \
+    && install -d -o freshctr /cache
+
+# Kernels are compiled for the CPU that runs them. A volume here spares later starts the wait.
+ENV NUMBA_CACHE_DIR=/cache
+USER 10001
+EXPOSE 8000
+ENTRYPOINT ["freshctr"]
+CMD ["serve", "/model", "--host", "0.0.0.0"]
