@@ -30,6 +30,7 @@ PAGE_WIDTH, PAGE_HEIGHT, MARGIN = Mm(210), Mm(297), Mm(20)
 TEXT_WIDTH = Length(PAGE_WIDTH - 2 * MARGIN)
 TALLEST_PICTURE = Mm(225)
 FIGURES_IN_A_ROW = 3
+LETTERS_IN_A_LINE = 105
 LONGEST_UNBROKEN_TABLE = 20
 STYLES = {
     # name: size, colour, bold, space before, space after
@@ -155,13 +156,18 @@ def _table(word: Any, table: Table) -> None:
 
 
 def _widths(rows: list[list[tuple[str, str]]]) -> list[Length]:
-    """The width of the page, shared by the letters that each column needs. Headings may wrap."""
-    needs = []
-    for (heading, _), *cells in zip(*rows, strict=True):
-        letters = [len(word) for word in heading.split()]
-        letters += [max(len(value), int(0.8 * len(interval))) for value, interval in cells]
-        needs.append(min(max(letters, default=0), 24) + 3)
-    return [Length(TEXT_WIDTH * need // sum(needs)) for need in needs]
+    """The width of the page, shared by letters. Where they are too many, phrases wrap first."""
+    unbroken, unwrapped = [], []
+    for column in zip(*rows, strict=True):
+        words = [1.15 * len(word) for value, _ in column for word in value.split()]
+        least = max([0, *words, *(0.8 * len(interval) for _, interval in column)])
+        most = max([least, *(len(value) for value, _ in column[1:])])
+        unbroken.append(min(least, 24) + 3)
+        unwrapped.append(min(most, 24) + 3)
+    spare, wanted = LETTERS_IN_A_LINE - sum(unbroken), sum(unwrapped) - sum(unbroken)
+    share = min(max(spare, 0) / (wanted or 1), 1)
+    needs = [low + share * (high - low) for low, high in zip(unbroken, unwrapped, strict=True)]
+    return [Length(int(TEXT_WIDTH * need / sum(needs))) for need in needs]
 
 
 def _chart(word: Any, chart: Chart) -> None:

@@ -1,7 +1,7 @@
 extends: [recency, serving]
 title: Both papers, in small
 description: >-
-  The `recency` and `serving` studies with three networks, small tables and one seed. It checks
+  The recency and serving studies with fewer networks, small tables and one seed. It checks
   that all works, on your log or on a generated one, before a long run.
 notes: []
 synthetic: {days: 12, rows_per_day: 10000, drift: 0.25}

@@ -145,7 +145,7 @@ tables:
     title: freshctr's own defaults
     question: Do freshctr's defaults beat the paper's recipe?
     caption: >-
-      What `train --no-search` does with the same training rows, beside the paper's DeepFM.
+      What freshctr does without its search on the same training rows, beside the paper's DeepFM.
     grid:
       model:
         plain DeepFM: [bars, DeepFM, plain]

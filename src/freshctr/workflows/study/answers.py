@@ -64,10 +64,10 @@ def budget_table(results: Results, rows: Sequence[Outcome]) -> Table:
         limit = COSTS[measure][0]
         for outcome in (rows[at] for at in _worth_buying(rows, measure)):
             gap = None if outcome is best else change(results, (outcome, best))
-            against: list[Cell] = [gap.auc, gap.in_words] if gap else ["", ""]
+            against: list[Cell] = [gap.auc, gap.in_words] if gap else ["", "the best"]
             budget = in_line(cost_of(outcome, measure), limit.format)
             cells.append([limit.name, budget, shown_name(outcome), outcome.auc.value, *against])
-    names = ("Limit on", "At least", "Choose")
+    names = ("Limit on", "Budget from", "Choose")
     columns = [*map(Column, names), AUC, Column("Against the best", "+.4f"), VERDICT]
     caption = "Chosen by validation AUC. The figures are of the test rows."
     return Table("Which model for which budget", columns, cells, caption=caption)
@@ -125,7 +125,8 @@ def _evidence(baseline: str, found: Sequence[Finding]) -> str:
         overall = found[0].overall
         auc = in_line(overall.auc.value, AUC_CHANGE.format)
         loss = in_line(overall.log_loss.value, LOG_LOSS_CHANGE.format)
-        return f"AUC {auc} and log loss {loss} against {baseline}: {overall.in_words}."
+        verdict = "" if overall.in_words == overall.verdict else f" ({overall.in_words})"
+        return f"Against {baseline}, AUC changes by {auc} and log loss by {loss}{verdict}."
     groups: dict[str, list[str]] = {}
     for finding in found:
         groups.setdefault(finding.overall.verdict, []).append(finding.label)
@@ -138,14 +139,18 @@ def noise_table(results: Results) -> Table | None:
     for table in (table for table in results.tables if table.question):
         baseline, found = findings(results, table)
         for label, overall, each in found:
-            verdicts = [one.verdict for one in each]
-            tally = f"{verdicts.count('better')}, {verdicts.count('worse')} of {len(each)}"
+            tally = _tally([one.verdict for one in each])
             cells[label, baseline, overall.auc, overall.log_loss, overall.in_words, tally] = None
     columns = [Column("Choice"), Column("Against"), AUC_CHANGE, LOG_LOSS_CHANGE, VERDICT]
-    columns.append(Column("Better, worse"))
+    columns.append(Column("Models"))
     caption = (
         "Each change is the mean over the models that make this choice. The last column counts "
-        "those that are better, and worse, beyond noise."
+        "those whose own change is beyond noise."
     )
     title = "Is each difference beyond noise?"
     return Table(title, columns, [*cells], caption=caption) if cells else None
+
+
+def _tally(verdicts: Sequence[str]) -> str:
+    counts = [f"{verdicts.count(side)} {side}" for side in ("better", "worse") if side in verdicts]
+    return f"{' and '.join(counts) or 'none'} of {len(verdicts)}"

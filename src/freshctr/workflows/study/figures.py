@@ -28,6 +28,7 @@ from freshctr.workflows.study.summary import Outcome, change, outcomes
 from freshctr.workflows.study.tables import COSTS, cost_of, shown_name
 
 _FIRST_SEED = "The first seed, on the test rows."
+_OURS = "Ours"
 
 
 def frontiers(results: Results, rows: Sequence[Outcome]) -> Iterator[Block]:
@@ -37,7 +38,7 @@ def frontiers(results: Results, rows: Sequence[Outcome]) -> Iterator[Block]:
     caption = "Filled points are non-dominated: no other is both cheaper and more accurate."
     names = {memory: COSTS[memory][0].name, "p95": latency}
     for title, (measure, name) in zip(results.study.frontiers, names.items(), strict=True):
-        points = [_point(outcome, measure) for outcome in rows]
+        points = sorted((_point(o, measure) for o in rows), key=lambda point: point.group != _OURS)
         cost, quality = Axis(name, COSTS[measure][0].format, log=True), Axis("Test AUC", AUC.format)
         yield Frontier(title, cost, quality, points, caption=caption)
     costs = [[cost_of(outcome, measure) for outcome in rows] for measure in (memory, "p95")]
@@ -64,8 +65,9 @@ def _point(outcome: Outcome, measure: str) -> Point:
             details[COSTS[other][0].name] = in_line(cost_of(outcome, other), COSTS[other][0].format)
     details["Runtime"] = outcome.cost.runtime if outcome.cost else ""
     labels = outcome.row.labels
-    group = "Ours" if outcome.row.origin == "ours" else labels[0] if len(labels) > 1 else ""
-    return Point(outcome.name, cost_of(outcome, measure) or 0, outcome.auc.value, group, details)
+    group = _OURS if outcome.row.origin == "ours" else labels[0] if len(labels) > 1 else ""
+    cost = cost_of(outcome, measure) or 0
+    return Point(shown_name(outcome), cost, outcome.auc.value, group, details)
 
 
 def table_figure(results: Results, table: PlannedTable, kind: Figure, title: str) -> list[Block]:

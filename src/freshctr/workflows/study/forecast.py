@@ -32,6 +32,8 @@ from freshctr.workflows.study.spec import Study
 from freshctr.workflows.study.trainer import resolve, timed_fit
 
 _SAMPLE_ROWS = 2**16
+_COUNTED_ROWS = 2**21
+"""Enough that what the reader has fetched ahead hardly skews the share of the log read."""
 _PROBE_BATCH, _PROBE_STEPS, _PROBE_BUCKETS = 1024, 5, 1024
 _PROCESS_BYTES = 700_000_000
 """Python, torch and the compiled kernels."""
@@ -186,12 +188,14 @@ def _tested(setup: Setup) -> float:
 
 def _first_rows(source: Source) -> tuple[Rows, int, float]:
     """The log's first rows, how many it seems to have, and the seconds to read them all."""
-    log, schema, batches, size = source.log, source.schema, [], 0
+    log, schema, batches, kept, size = source.log, source.schema, [], 0, 0
     started = time.perf_counter()
     for chunk in log.chunks(schema):
-        label = {schema.label: np.ceil(chunk.label)}  # type: ignore[arg-type]
-        batches.append(pa.record_batch(chunk.columns | label))
-        if (size := size + chunk.size) >= _SAMPLE_ROWS:
+        if kept < _SAMPLE_ROWS:
+            label = {schema.label: np.ceil(chunk.label)}  # type: ignore[arg-type]
+            batches.append(pa.record_batch(chunk.columns | label))
+            kept += chunk.size
+        if (size := size + chunk.size) >= _COUNTED_ROWS:
             break
     share, seconds = log.progress or 1, time.perf_counter() - started
     plain = schema.replace(time=None, clock="none", impressions=None, weight=None)

@@ -49,7 +49,8 @@ def study_document(results: Results, *, compact: bool = False) -> Document:
     ]
     answers, evidence = zip(*(leads[::-1] if results.tables[0].question else leads), strict=True)
     content: list[Block | Section] = [*_failures(results), *filter(None, answers)]
-    content += [*map(Note, _caveats(results)), *filter(None, evidence)]
+    content += map(Note, _caveats(results))
+    content += [_bare(table) if compact else table for table in evidence if table]
     if has_choice and not compact:
         content.append(Section("Frontiers", [*frontiers(results, rows)]))
     for table in results.tables:
@@ -120,14 +121,18 @@ def _caveats(results: Results) -> Iterator[str]:
 def _method(results: Results) -> Iterator[Block]:
     study, runs = results.study, list(results.runs.values())
     yield from map(Paragraph, filter(None, [study.description, *study.notes]))
-    seeds = ", ".join(map(str, dict.fromkeys(run.seed for run in runs)))
+    seeds = [*map(str, dict.fromkeys(run.seed for run in runs))]
+    spread = (
+        f"Each is the mean over the seeds {', '.join(seeds)}. SD is the standard deviation over "
+        "those, and the interval of a change covers it too."
+        if len(seeds) > 1
+        else f"The seed is {seeds[0]}."
+    )
     yield Paragraph(
-        f"Figures are of the test rows, and the mean over the seeds ({seeds}); SD is the standard "
-        "deviation over those. The range under a figure is its 95% bootstrap interval. A change "
-        "is measured on the same rows for both models, and its interval also covers the spread of "
-        "the seeds. It is beyond noise when that interval leaves out zero; a plain better or worse "
-        "holds for both AUC and log loss. No allowance is made for the number of comparisons, so "
-        "expect a few such verdicts by chance."
+        f"Figures are of the test rows. {spread} The range under a figure is its 95% bootstrap "
+        "interval. A change is measured on the same rows for both models, and is beyond noise when "
+        "its interval leaves out zero; a plain better or worse holds for both AUC and log loss. No "
+        "allowance is made for the number of comparisons, so expect a few such verdicts by chance."
     )
     yield _splits(results)
     yield Table("Software and hardware", [Column(""), Column("")], [*_provenance(results)])
