@@ -54,7 +54,8 @@ class Job:
         return self.trained("dcnv2", model="dcnv2", precision="fp32", search=False)
 
     def paper(self) -> Path:
-        return self.trained("C3", preset=("serving-paper", "C3"), id_format="hex", search=False)
+        presets = "serving-paper", "C3"
+        return self.trained("C3", model="deepfm", preset=presets, id_format="hex", search=False)
 
     def line(self, name: str, model: Path | Artifact) -> Line:
         """A model's shape and memory, and its quality on the test rows."""
@@ -82,7 +83,10 @@ def teacher_and_paper(job: Job) -> Iterator[Line]:
     """A student of 1 MB beside its DCN-V2 teacher and the serving paper's C3."""
     yield QUALITY
     yield job.line("Teacher", job.teacher())
-    yield job.line("The paper's C3", job.paper())
+    yield job.line("C3, the paper's training", job.paper())
+    settings = {"preset": "C3", "id_format": "hex", "dim": 16, "hidden": (256, 128, 64)}
+    ours = job.trained("C3-ours", model="deepfm", search=False, **settings)
+    yield job.line("C3, our training", ours)
     yield job.line("Shrunk to 1 MB", job.shrunk(job.teacher(), "1MB"))
 
 

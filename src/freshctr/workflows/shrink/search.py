@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from freshctr.artifact.manifest import Budget
+from freshctr.artifact.memory import memory
 from freshctr.artifact.model import Artifact
 from freshctr.config import Recipe
 from freshctr.features.budget import Worth
@@ -128,9 +129,16 @@ class Search:
         if (student, rows) not in self._done:
             validation = judge.rows if workshop.recipe.keep_best else None
             model = workshop.build(student, self.worths, newest=rows, validation=validation)
-            name = f"{student.shape} ({student.schooling})"
-            self._done[student, rows] = judge.judge(name, [model], judge.cost(model), rows, student)
+            name, cost = f"{student.shape} ({student.schooling})", self._cost(student, model)
+            self._done[student, rows] = judge.judge(name, [model], cost, rows, student)
         return self._done[student, rows]
+
+    def _cost(self, student: Student, model: Artifact) -> Cost:
+        """Each shape is timed once, so that noise cannot choose between ways of teaching it."""
+        for (other, _), trial in self._done.items():
+            if other.shape == student.shape:
+                return Cost(memory(model), trial.p95)
+        return self.judge.cost(model)
 
 
 def _networks(student: Student) -> list[Student]:

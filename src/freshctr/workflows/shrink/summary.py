@@ -101,7 +101,7 @@ def _answer(shrunk: Shrunk, out: Path | None) -> Answer:
         f"by {auc_gain}, and its log loss by {loss_gain}.",
     ]
     saved = f" Saved it to {out}." if out else ""
-    return Answer(f"Chose {chosen.name}, {reason}.{saved}", details, "good")
+    return Answer(f"Chose {_shape(chosen)}, {reason}.{saved}", details, "good")
 
 
 def _figures(shrunk: Shrunk) -> KeyFigures:
@@ -127,8 +127,8 @@ def _tables(shrunk: Shrunk) -> list[Table]:
     last = [t for t in trials if not t.student or t.rows == shrunk.taught.rows]
     caption = (
         f"On {shrunk.chosen.quality.rows:,} later rows, which no model here has learned. λ is the "
-        "teacher's share of the loss, a warm student starts from the teacher's rows, and ×3 is "
-        "three epochs."
+        "teacher's share of the loss, a warm student starts from the teacher's rows, ×3 is three "
+        "epochs, and 1/4 is a quarter of the table that would fit."
     )
     if shrunk.is_provisional:
         caption += " The teacher here was refitted without those rows."
@@ -171,9 +171,15 @@ def _frontier(shrunk: Shrunk, title: str, axis: Axis, cost: str, limit: float | 
             return "Without a teacher"
         return "Student" if trial.rows == shrunk.taught.rows else "Student, newest rows only"
 
+    def label(trial: Trial) -> str:
+        if trial is shrunk.chosen:
+            return f"Chosen: {_shape(trial)}"
+        is_first = trial is next(each for each in shrunk.trials if _shape(each) == _shape(trial))
+        return _shape(trial) if is_first else trial.name
+
     points = [
         Point(
-            f"{'Chosen: ' * (trial is shrunk.chosen)}{_shape(trial)}",
+            label(trial),
             getattr(trial, cost),
             trial.quality.log_loss,
             group(trial),
