@@ -263,6 +263,12 @@ class TrainingSettings(Record):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the starting weights and the order of rows."""
 
+    @property
+    def recency_scheme(self) -> str:
+        """`recency`, where `auto` adds no weights to time order, which favours new rows itself."""
+        usual = "none" if self.order == "time" else "linear"
+        return usual if self.recency == "auto" else self.recency
+
 
 class Recipe(FeatureSettings, NetworkSettings, TrainingSettings):
     """All that decides a model, given its rows. A saved model keeps its recipe."""

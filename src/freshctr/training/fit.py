@@ -78,8 +78,7 @@ def fit(
         checkpoints: Where to keep a checkpoint, and to look for one of this very fit.
         threads: The most to use.
     """
-    if recipe.recency == "auto":
-        recipe = recipe.replace(recency="none" if recipe.order == "time" else "linear")
+    recipe = recipe.replace(recency=recipe.recency_scheme)
     found = survey(rows, recipe.max_rows, threads)
     periods = rows.periods()
     history = History(

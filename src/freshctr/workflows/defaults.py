@@ -1,10 +1,51 @@
-"""The settings that follow from a log's size."""
+"""The settings that follow from a log's size. docs/accuracy.md gives the reasons."""
+
+from typing import Any
 
 from freshctr.config import Recipe
 from freshctr.training.rows import Rows
 
+_SMALL = {
+    "dim": 8,
+    "hidden": (128, 64),
+    "batch_size": 256,
+    "epochs": 2,
+    "min_count": 2,
+    "learning_rate": 0.002,
+    "embedding_rate": 0.02,
+    "linear_rate": 0.07,
+}
+_MEDIUM = _SMALL | {
+    "batch_size": 1024,
+    "epochs": 1,
+    "min_count": 5,
+    "linear_rate": 0.05,
+    "number_inputs": "rows",
+}
+_LARGE = _MEDIUM | {
+    "dim": 16,
+    "batch_size": 2048,
+    "min_count": 10,
+    "embedding_rate": 0.03,
+    "linear_rate": 0.03,
+    "initial_accumulator": 30.0,
+}
+_FROM_ROWS = {
+    0: _SMALL,
+    250_000: _MEDIUM,
+    1_500_000: _LARGE,
+    20_000_000: _LARGE | {"batch_size": 4096},
+}
+
+_EMBEDDING_FACTORS = {"fm": 1, "deepfm": 1}
+"""The FM term adds every embedding's noise straight to the logit. Other networks can go faster."""
+_USUAL_EMBEDDING_FACTOR = 10
+
 
 def default_recipe(rows: Rows, given: Recipe) -> Recipe:
     """The recipe for some rows, with every setting that the user gave."""
-    rules = {"batch_size": 256 if len(rows) < 200_000 else 1024, "hidden": (128, 64)}
-    return given.replace(**{k: v for k, v in rules.items() if k not in given.model_fields_set})
+    rules: dict[str, Any] = dict(_FROM_ROWS[max(size for size in _FROM_ROWS if size <= len(rows))])
+    factor = _EMBEDDING_FACTORS.get(given.model, _USUAL_EMBEDDING_FACTOR)
+    rules["embedding_rate"] = round(factor * rules["embedding_rate"], 3)
+    recipe = given.replace(**{k: v for k, v in rules.items() if k not in given.model_fields_set})
+    return recipe.replace(recency=recipe.recency_scheme)

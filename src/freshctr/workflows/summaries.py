@@ -1,6 +1,7 @@
 """What `train` reports, for programs and for people."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from freshctr.reports import (
     format_bytes,
 )
 from freshctr.reports.values import Cell
+from freshctr.workflows.search import Trial
 from freshctr.workflows.train import Trained
 
 
@@ -48,9 +50,7 @@ def training_document(trained: Trained, out: Path, *, compact: bool = False) -> 
     blocks: list[Block] = [Answer(f"Saved the model to {out}.")]
     blocks.append(KeyFigures([*_facts(manifest, out), *_quality(manifest)]))
     if trials:
-        columns = [Column("Change"), Column("Log loss", ".5f"), Column("AUC", ".4f"), Column("")]
-        rows = [[t.change, t.quality.log_loss, t.quality.auc, "kept" * t.kept] for t in trials]
-        blocks.append(Table("Tried on the validation period", columns, rows))
+        blocks += _search_tables(trials)
     if compact:
         return Document("Training", blocks)
     columns_section = Section("Columns", [columns_table(manifest)])
@@ -78,6 +78,16 @@ def columns_table(manifest: Manifest) -> Table:
     rows += [[name, "number", None] for name in manifest.numbers if name not in in_table]
     rows += [[name, f"left out: {reason}", None] for name, reason in manifest.log.ignored.items()]
     return Table("", [Column("Column"), Column("Role"), Column("Values with a row", ",")], rows)
+
+
+def _search_tables(trials: Sequence[Trial]) -> list[Table]:
+    columns = [Column("Change"), Column("Log loss", ".5f"), Column("AUC", ".4f"), Column("")]
+    titles = {1: "Each change, tried alone", 2: "The best changes, added one by one"}
+    rounds: dict[int, list[list[Cell]]] = {}
+    for trial in trials:
+        row = [trial.change, trial.quality.log_loss, trial.quality.auc, "kept" * trial.kept]
+        rounds.setdefault(trial.round, []).append(row)
+    return [Table(titles[number], columns, rows) for number, rows in rounds.items()]
 
 
 def _recipe(manifest: Manifest) -> Table:

@@ -1,0 +1,82 @@
+"""Provisional fits: learn the rows before a stretch of time, and score that stretch."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from freshctr.config import Recipe
+from freshctr.kernels.threads import thread_count
+from freshctr.training.fit import fit
+from freshctr.training.learner import OwnParts
+from freshctr.training.machine import configured
+from freshctr.training.rows import Rows
+from freshctr.training.survey import survey
+from freshctr.training.validation import scored, validation_start
+
+_MOST_SCORED = 2**19
+_LEAST_CLICKS = 5
+
+
+class Scored(NamedTuple):
+    """A provisional model's probabilities, beside what happened."""
+
+    label: np.ndarray
+    probability: np.ndarray
+    views: np.ndarray
+
+    @staticmethod
+    def join(parts: list["Scored"]) -> "Scored":
+        return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Some rows, and the later ones that judge a model of them."""
+
+    past: Rows
+    later: Rows
+    results: dict[str, Scored] = field(default_factory=dict)
+
+    def has_tried(self, recipe: Recipe) -> bool:
+        return recipe.model_dump_json() in self.results
+
+    def score(self, recipe: Recipe, own: OwnParts | None, threads: int | None) -> Scored:
+        """Fit a recipe, unless it has been tried."""
+        if not self.has_tried(recipe):
+            watched = self.later if recipe.keep_best else None
+            learner = fit(self.past, recipe, validation=watched, own=own, threads=threads).learner
+            with configured(thread_count(threads), recipe.seed):
+                parts = [Scored(at.label, p, at.views) for at, p in scored(learner, self.later)]
+            self.results[recipe.model_dump_json()] = Scored.join(parts)
+        return self.results[recipe.model_dump_json()]
+
+    def thinned(self, share: float) -> "Fold":
+        """A cheaper fold, which learns that share of every hour's rows."""
+        return self if share >= 1 else Fold(_thinned(self.past, share), self.later)
+
+    def can_judge(self, threads: int | None) -> bool:
+        """Whether there are clicks and non-clicks to learn from, and rows to score."""
+        if not (len(self.past) and len(self.later)):
+            return False
+        found = survey(self.past, threads=threads)
+        return min(found.clicks, found.views - found.clicks) >= _LEAST_CLICKS
+
+
+def newest_folds(rows: Rows, count: int, threads: int | None) -> list[Fold]:
+    """The validation period and those before it, newest first. A tiny log has none."""
+    folds = []
+    for _ in range(count):
+        start = validation_start(rows)
+        rows, later = rows[:start], rows[start:]
+        fold = Fold(rows, _thinned(later, _MOST_SCORED / max(len(later), 1)))
+        if not fold.can_judge(threads):
+            break
+        folds.append(fold)
+    return folds
+
+
+def _thinned(rows: Rows, share: float) -> Rows:
+    runs = rows.runs.copy()
+    runs["stop"] = runs["start"] + np.ceil(rows.sizes * min(share, 1))
+    return rows.of(runs)
