@@ -109,6 +109,12 @@ def test_a_student_that_is_too_slow_gives_way_to_one_that_fits(teacher, monkeypa
     assert small.artifact.manifest.recipe.model == "fm"
 
 
+def test_a_tail_that_alone_misses_the_limit_is_blamed_on_the_machine(teacher, monkeypatch, caplog):
+    monkeypatch.setattr(limits, "time_calls", lambda *_: [1e-5] * 8 + [4e-3] * 2)
+    assert limits.measure(teacher.artifact, NEXT, Budget(max_p95=1e-4), "auto").p95 == 4e-3
+    assert "this machine is busy" in caplog.text
+
+
 def test_latency_can_be_that_of_the_exported_graph(teacher, monkeypatch):
     timed = []
 

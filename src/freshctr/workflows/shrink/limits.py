@@ -12,6 +12,7 @@ from freshctr.artifact.model import Artifact
 from freshctr.assess.bench_onnx import ExportedGraph
 from freshctr.assess.bench_timing import raw_batches, time_calls
 from freshctr.errors import InputError, NotMetError
+from freshctr.progress import notes
 from freshctr.reports import format_bytes, format_seconds
 from freshctr.scoring.backends import Runtime
 from freshctr.scoring.model import Model
@@ -25,6 +26,7 @@ _BYTES = {"": 1, "b": 1} | {
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0}
 _MOST_ROWS = 2**20
 _ATTEMPTS, _ROUNDS, _SECONDS_A_ROUND = 3, 5, 0.03
+_BUSY = 3
 
 
 def parse_budget(
@@ -97,4 +99,9 @@ def measure(artifact: Artifact, raw: pa.Table, budget: Budget, runtime: Runtime)
             p50, p95 = np.median([np.percentile(each, [50, 95]) for each in calls], 0).tolist()
             if not p50 <= (budget.max_p95 or 0) < p95:
                 break
+    if p50 <= (budget.max_p95 or 0) < p95 > _BUSY * p50:
+        notes.warning(
+            f"A p95 of {format_seconds(p95)} beside a median of {format_seconds(p50)} suggests "
+            "that this machine is busy. The model may fit on a quiet one."
+        )
     return Cost(memory(artifact), p95)
