@@ -8,7 +8,8 @@ import pytest
 from logs.reading import opened, read, refusal, values
 from pyarrow import parquet
 
-from freshctr.logs import text
+from freshctr.errors import InputError
+from freshctr.logs import id_text, number_value, sample, text, times
 from freshctr.logs.limits import MAX_CELL_BYTES, MAX_COLUMNS, MAX_LIST_ITEMS, MAX_ROW_BYTES
 
 CAPPED = """
@@ -107,3 +108,20 @@ def test_a_row_over_the_limit_can_be_skipped(end, save, monkeypatch):
 def test_short_parquet_rows_come_in_large_chunks(tmp_path):
     log, schema = opened(repeated(tmp_path / "log", "a", 100_000))
     assert len(list(log.chunks(schema))) <= 3
+
+
+def test_long_odd_values_cost_no_more_than_their_length():
+    """Each of these would take hours if its cost grew with the square."""
+    with pytest.raises(InputError, match="not a number"):
+        number_value("1" * 10**6 + "x")
+    accents = "a" + "\u0301\u0316" * 10**6
+    assert id_text(accents) == accents
+
+
+def test_faults_are_found_a_thousand_at_a_time_and_all_are_counted(save, monkeypatch):
+    good = "".join(f"1,2025-03-14 10:00:{n % 60:02}\n" for n in range(sample.SAMPLE_ROWS))
+    path = save("click,time\n" + good + "".join(f"0,1/{n}\n" for n in range(2500)))
+    log, schema = opened(path, skip_bad_rows=True)
+    monkeypatch.delattr(times, "parse_pattern")  # No pattern has the outline of `1/7`.
+    assert sum(chunk.size for chunk in log.chunks(schema)) == sample.SAMPLE_ROWS
+    assert log.skipped_rows == 2500

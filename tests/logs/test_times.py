@@ -35,6 +35,7 @@ def written(pattern, zone=UTC):
         *map(written, ["%Y-%m-%d %H:%M:%S UTC", "%y%m%d%H", "%Y%m%d%H%M%S", "%Y/%m/%d %H:%M"]),
         *map(written, ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%d %b %Y %H:%M"]),
         written("%Y-%m-%dT%H:%M:%S%z", ZoneInfo("Asia/Kolkata")),
+        written("%a, %d %b %Y %H:%M:%S %z", ZoneInfo("America/New_York")),
         ["2025-03-14T16:00:00+01:00", "2025-03-02 09:00:00"],
         *([time * 10**digits for time in UNIX] for digits in (0, 3, 6, 9)),
         [str(time * 10**9) for time in UNIX],

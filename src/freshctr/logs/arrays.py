@@ -15,6 +15,7 @@ from freshctr.errors import InputError
 
 TEXT = pa.string()
 SPACES = " \t\n\v\f\r"
+_MOST_FAULTS = 1000  # found at one go; a reader that skips those rows asks again
 SCALE_ZEROS = r"(\.[0-9]*[1-9])0+$|\.0+$|^(0)E-[0-9]+$"
 """What a decimal type's scale adds to a number's text, apart from the groups."""
 _OTHER_TEXT = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null())
@@ -86,13 +87,15 @@ def map_distinct(array: pa.Array, convert: Callable[[Any], Any], kind: pa.DataTy
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     results: list[Any] = []
     failed = np.zeros(len(encoded.dictionary), bool)
-    reason = ""
+    reason, faults = "", 0
     for index, value in enumerate(encoded.dictionary.to_pylist()):
         try:
             results.append(convert(value))
         except InputError as error:
             failed[index] = True
             reason = reason or str(error)
+            if (faults := faults + 1) == _MOST_FAULTS:
+                break
     if reason:
         raise BadValuesError(reason, failed[encoded.indices.to_numpy()])
     return pa.array(results, kind).take(encoded.indices)

@@ -35,6 +35,7 @@ NO_BREAK_SPACE = "\u00a0"
 _WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
 _ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
 _FLOAT_TEXT = re.compile(f"({_WIDENED})|{_ROUNDED}")
+_LONGEST_COMPOSED = 1000  # sorting a run of accents takes the square of its length
 _LOST_DIGITS = "is a float too large to be an exact id; save the column as text or integers"
 
 
@@ -73,7 +74,7 @@ def _tidy_text(text: str) -> str:
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):
             raise InputError(f"{show(text)} is not valid Unicode text")
-        return unicodedata.normalize("NFC", text)
+        return unicodedata.normalize("NFC", text) if len(text) <= _LONGEST_COMPOSED else text
     match = _FLOAT_TEXT.fullmatch(text)
     if match is None:
         return text

@@ -21,7 +21,7 @@ FEATURES: dict[Layout, tuple[str, ...]] = {
     "avazu": AVAZU_IDS,
 }
 
-_CRITEO_ROW = re.compile(r"([01]\t)?((-?\d+(\.0)?)?\t){13}(([0-9a-f]{8}|-?\d+)?\t){26}")
+_CRITEO_ROW = re.compile(r"([01]\t)?((-?\d+(\.0)?)?\t){13}(?>([0-9a-f]{8}|-?\d+)?\t){26}")
 
 
 def recognise(names: Collection[str]) -> Layout | None:

@@ -13,7 +13,7 @@ from freshctr.errors import InputError
 from freshctr.logs.arrays import SPACES, decode, map_distinct, show, simplify
 from freshctr.logs.ids import is_missing
 
-NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 BOOLEANS = {"true": 1.0, "false": 0.0}
 MISSING_WORDS = frozenset({
     "", "na", "n/a", "<na>", "null", "none", "\\n", "nan", "-nan", "+nan",

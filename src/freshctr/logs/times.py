@@ -3,9 +3,9 @@
 import math
 import re
 import time
-from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
+from itertools import product
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -30,6 +30,7 @@ _UNIX_UNITS = ((10**17, 10**9), (10**14, 10**6), (10**11, 10**3), (0, 1))  # (fr
 _ROUNDED = re.compile(r"[0-9][.,][0-9]{1,5}E\+(?:09|1[0-9])")
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
+_PUNCTUATION, _OFFSET = re.compile("[-/.,:]"), re.compile(" [-+][0-9:]+$")
 _CLOCKS = (" %H:%M:%S", "", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z")
 _CLEAR_DATES = (
     "%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y",
@@ -144,24 +145,21 @@ def parse_date(text: str, named_format: str = "") -> datetime | None:
             return None
     text = text.replace("T", " ", 1) if text[:1].isdigit() and ":" in text else text
     patterns = _patterns(named_format if named_format in NAMED_FORMATS else "")
-    for pattern in _last_fit_first(patterns, _last_fit[0]):
-        if moment := parse_pattern(text, pattern):
-            _last_fit[0] = pattern
-            return moment
-    return None
+    fitting = patterns.get(_outline(_OFFSET.sub(" Z", text)), ())
+    return next(filter(None, (parse_pattern(text, pattern) for pattern in fitting)), None)
 
 
-_last_fit = [""]  # a log keeps to one pattern, and `strptime` is slow to change between them
-
-
-def _last_fit_first(patterns: Sequence[str], last: str) -> Sequence[str]:
-    return (last, *patterns) if last in patterns else patterns
+def _outline(text: str) -> tuple[str | int, ...]:
+    """A date's punctuation and count of words, which rule out most patterns for little cost."""
+    return *_PUNCTUATION.findall(text), len(text.split())
 
 
 @lru_cache
-def _patterns(named_format: str) -> tuple[str, ...]:
-    dates = (*NAMED_FORMATS.get(named_format, ()), *_CLEAR_DATES)
-    return tuple(day + clock for clock in _CLOCKS for day in dates)
+def _patterns(named_format: str) -> dict[tuple, list[str]]:
+    by_outline: dict[tuple, list[str]] = {}
+    for day, clock in product((*NAMED_FORMATS.get(named_format, ()), *_CLEAR_DATES), _CLOCKS):
+        by_outline.setdefault(_outline(day + clock), []).append(day + clock)
+    return by_outline
 
 
 def moment_seconds(moment: date, zone: str) -> int:

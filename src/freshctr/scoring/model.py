@@ -28,7 +28,7 @@ _ROWS_FOR_A_THREAD = 512
 _PIECE = 2048
 """Rows encoded at once: few enough that their keys stay in the cache."""
 _MOST_SPLITS = 64
-_MOST_REPEATED = 2**26
+_MOST_REPEATED = 2**24
 
 _Split = tuple[Part, Part, Ranker]
 Watcher = Callable[[np.ndarray, np.ndarray, int], None]
