@@ -208,6 +208,12 @@ def test_a_day_far_from_the_history_stops_the_update_unless_forced(model, reason
     assert learned(update(model, log, force=True)) == 5 * ROWS
 
 
+def test_labels_that_are_joined_to_the_wrong_rows_stop_the_update(model):
+    log = days(4, rows=30_000)
+    with pytest.raises(InputError, match=r"joined to the wrong rows.*--force"):
+        update(model, log.assign(click=np.roll(log.click, 1)), gate=True)
+
+
 def test_a_leak_that_was_kept_in_training_stops_no_update():
     first, second = (days(day).assign(dwell=lambda log: log.click * 3) for day in (0, 1))
     assert learned(update(train(first, use="dwell"), second)) == 2 * ROWS

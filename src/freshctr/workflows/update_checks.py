@@ -12,6 +12,7 @@ from freshctr.recency import DAY, period_label, period_start
 from freshctr.training.record import overlap
 from freshctr.training.rows import Rows
 from freshctr.training.survey import survey
+from freshctr.training.teacher import scorer
 from freshctr.workflows.checks import new_leaks
 
 MOST_REPEATED, MOST_OF_A_PERIOD = 0.1, 0.5
@@ -21,6 +22,8 @@ RATE_FACTOR, MISSING_MARGIN = 1.5, 0.2
 RECENT_PERIODS = 28
 MOST_STRANGE = 0.9
 """The share of a settled column's values that may be unlike any before."""
+LEAST_RESPONSE = 0.15
+"""How steeply the click rate must rise with the model's scores, where 1 is as it predicts."""
 _NOISE = 4
 """Standard deviations."""
 _LEAST_ROWS = 100
@@ -55,6 +58,7 @@ def departures(model: Artifact, rows: Rows, new: Seen) -> Iterator[str]:
         yield from _few(list(_missing_shares(model.seen, past, new, rows)))
     yield from _few(list(_strange_values(model, rows)))
     yield from _few(list(new_leaks(rows)))
+    yield from _unrelated_labels(model, rows)
 
 
 def _label(rows: Rows, period: int) -> str:
@@ -139,6 +143,25 @@ def _strange_values(model: Artifact, rows: Rows) -> Iterator[str]:
         )
         if before < 1 - MOST_STRANGE and now > MOST_STRANGE:
             yield f"In column {column.name!r}, {now:.0%} of the values are unlike any before."
+
+
+def _unrelated_labels(model: Artifact, rows: Rows) -> Iterator[str]:
+    """Labels joined to the wrong rows. No gate sees that: a model that learns them fits them."""
+    recipe = model.manifest.recipe
+    sample = survey(rows, recipe.max_rows).sample
+    scores = scorer([model], rows, threads=1)(sample).astype(float)
+    scores /= scores + (1 - scores) * recipe.sampled_rate
+    weights = sample.views.astype(float)
+    rate, mean = (np.average(each, weights=weights) for each in (sample.label, scores))
+    spread = weights @ (scores / mean - 1) ** 2
+    if rate * weights.sum() < _LEAST_ROWS or not spread:
+        return
+    slope = weights @ (sample.label / rate * (scores / mean - 1)) / spread
+    if slope + 2 * np.sqrt((1 - rate) / rate / spread) < LEAST_RESPONSE:
+        yield (
+            "The rows that the model scores high are clicked no more than those that it scores "
+            "low, as if the labels had been joined to the wrong rows."
+        )
 
 
 def _strange(keys: np.ndarray, known: np.ndarray, is_number: bool) -> float:
