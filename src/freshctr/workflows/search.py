@@ -6,7 +6,7 @@ rows, and adds them up one by one. A change is kept only if it gains more than n
 
 from collections.abc import Iterable
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from freshctr.config import Recipe, Record
 from freshctr.errors import TrainingError
@@ -24,8 +24,10 @@ _LEAST_WORK = 20_000_000
 _ROWS_IN_A_STEP = 256
 """What a step costs beside its rows."""
 _FIRST_ROUND_SHARE = 0.45
+_LEAST_SECOND_FITS = 3.1
+"""The defaults and two rivals, or one rival with twice the epochs."""
 _MOST_FOLDS = 3
-_ERRORS_IN_AN_INTERVAL = 2 * 1.96
+_DEFAULTS = "the defaults"
 
 
 class Trial(Record):
@@ -56,74 +58,83 @@ def search(
     notes.info(f"Trying {len(changes)} changes to the defaults; --no-search skips this.")
     if all(fold.can_judge(threads) for fold in first):
         changes = contest.screen(recipe, changes, first)
-    return contest.combine(recipe, changes, folds), contest.trials
+    share = contest.budget / (_LEAST_SECOND_FITS * _work(folds[0].past, recipe))
+    second = [fold.thinned(share) for fold in folds]
+    return contest.combine(recipe, changes, second), contest.trials
 
 
 def _work(rows: Rows, recipe: Recipe) -> float:
     return len(rows) * recipe.epochs * (1 + _ROWS_IN_A_STEP / recipe.batch_size)
 
 
+class _Verdict(NamedTuple):
+    gain: float
+    """In log loss."""
+    is_clear: bool
+    """Whether the gain's interval lies above zero."""
+    quality: Quality | None
+    """None if the fit diverged."""
+
+
 class _Contest:
     """Runs trials, and counts their work."""
 
     def __init__(self, budget: float, own: OwnParts | None, threads: int | None) -> None:
-        self._budget, self._own, self._threads = budget, own, threads
+        self.budget, self._own, self._threads = budget, own, threads
         self.trials: list[Trial] = []
 
     def screen(self, recipe: Recipe, changes: list[Change], folds: list[Fold]) -> list[Change]:
         """The changes that gain alone, best first, and at most half of them."""
-        baseline, gains = self._baseline(1, recipe, folds), {}
+        self._note(1, _DEFAULTS, self._judge(recipe, recipe, folds), kept=False)
+        gains = {}
         for change in changes:
             settings = change(recipe)
-            gain, _, quality = self._judge(recipe.replace(**settings), baseline, folds)
-            self._note(1, _described(settings), quality, kept=False)
-            gains[change] = gain
+            verdict = self._judge(recipe.replace(**settings), recipe, folds)
+            self._note(1, _described(settings), verdict, kept=False)
+            gains[change] = verdict.gain
         best = sorted(changes, key=gains.__getitem__, reverse=True)[: (len(changes) + 1) // 2]
         return [change for change in best if gains[change] > 0]
 
     def combine(self, recipe: Recipe, changes: Iterable[Change], folds: list[Fold]) -> Recipe:
         """The recipe with each change that gains, applied for as long as it goes on gaining."""
-        best, waiting = self._baseline(2, recipe, folds), list(changes)
+        self._note(2, _DEFAULTS, self._judge(recipe, recipe, folds), kept=True)
+        waiting = list(changes)
         while waiting:
             settings = (change := waiting.pop(0))(recipe)
             rival = recipe.replace(**settings)
-            if rival == recipe or self._cost(rival, folds) > self._budget:
+            if rival == recipe or self._cost(rival, folds) > self.budget:
                 continue
-            gain, noise, quality = self._judge(rival, best, folds)
-            self._note(2, _described(settings), quality, kept=gain > noise)
-            if gain > noise:
-                recipe, best = rival, self._score(rival, folds)
+            verdict = self._judge(rival, recipe, folds)
+            # The rows of a period share its luck, which an interval over rows cannot see.
+            gains = (self._judge(rival, recipe, [fold]).gain for fold in folds)
+            kept = verdict.is_clear and min(gains) > 0
+            self._note(2, _described(settings), verdict, kept=kept)
+            if kept:
+                recipe = rival
                 waiting.append(change)
         return recipe
 
-    def _baseline(self, round_: int, recipe: Recipe, folds: list[Fold]) -> Scored:
-        scored = self._score(recipe, folds)
-        self._note(round_, "the defaults", self._judge(recipe, scored, folds)[2], kept=round_ > 1)
-        return scored
-
-    def _judge(
-        self, recipe: Recipe, baseline: Scored, folds: list[Fold]
-    ) -> tuple[float, float, Quality | None]:
-        """A recipe's gain in log loss, the gain's standard error, and its quality."""
+    def _judge(self, rival: Recipe, holder: Recipe, folds: list[Fold]) -> _Verdict:
+        baseline = self._score(holder, folds)
         try:
-            scored = self._score(recipe, folds)
+            scored = self._score(rival, folds)
         except TrainingError:
-            return -inf, 0, None
-        paired = Comparison(sampled_rate=recipe.sampled_rate)
+            return _Verdict(-inf, False, None)
+        paired = Comparison(sampled_rate=rival.sampled_rate)
         paired.add(scored.label, scored.probability, baseline.probability, scored.views)
         quality, _, difference = paired.summary()
-        low, high = difference.log_loss_interval or (0, inf)
-        return -difference.log_loss, (high - low) / _ERRORS_IN_AN_INTERVAL, quality
+        _, worst = difference.log_loss_interval or (-inf, inf)
+        return _Verdict(-difference.log_loss, worst < 0, quality)
 
     def _score(self, recipe: Recipe, folds: list[Fold]) -> Scored:
-        self._budget -= self._cost(recipe, folds)
+        self.budget -= self._cost(recipe, folds)
         return Scored.join([fold.score(recipe, self._own, self._threads) for fold in folds])
 
     def _cost(self, recipe: Recipe, folds: list[Fold]) -> float:
         return sum(_work(fold.past, recipe) for fold in folds if not fold.has_tried(recipe))
 
-    def _note(self, round_: int, change: str, quality: Quality | None, *, kept: bool) -> None:
-        if quality:
+    def _note(self, round_: int, change: str, verdict: _Verdict, *, kept: bool) -> None:
+        if quality := verdict.quality:
             self.trials.append(Trial(round=round_, change=change, quality=quality, kept=kept))
 
 

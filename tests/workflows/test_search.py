@@ -1,0 +1,83 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import freshctr
+from freshctr.config import Config, Recipe
+from freshctr.logs.synthetic import ad_log
+from freshctr.metrics import measure
+from freshctr.workflows import folds, search
+from freshctr.workflows.changes import changes_to_try
+from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.reading import read_new_log
+from freshctr.workflows.train import run_training
+
+COLUMNS = {"label": "click", "time": "time", "threads": 1}
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return read_new_log(ad_log(8, 1500), Config.parse(COLUMNS))
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The rows and recipe of each provisional fit, under a small budget."""
+    calls, fit = [], folds.fit
+    monkeypatch.setattr(search, "_LEAST_WORK", 700_000)
+    monkeypatch.setattr(
+        folds, "fit", lambda *given, **more: calls.append(given) or fit(*given, **more)
+    )
+    return calls
+
+
+def test_defaults_follow_the_size_and_keep_what_was_given(rows):
+    chosen = default_recipe(rows, Recipe.parse({"dim": 16, "order": "shuffled"}))
+    assert (chosen.dim, chosen.batch_size, chosen.recency) == (16, 256, "linear")
+    many = rows.of(np.tile(rows.runs, 200))
+    chosen = default_recipe(many, Recipe())
+    assert (chosen.batch_size, chosen.epochs, chosen.recency) == (2048, 1, "none")
+
+
+def test_no_change_touches_a_given_setting_but_auto_is_open(rows):
+    given = Recipe.parse({"epochs": 2, "order": "time", "linear_rate": 0.1, "recency": "auto"})
+    recipe = default_recipe(rows, given)
+    changed = [change(recipe) for change in changes_to_try(recipe, given, has_numbers=False)]
+    names = {name for settings in changed for name in settings}
+    assert not names & {"epochs", "order", "linear_rate", "number_inputs"}
+    assert {"recency", "dim", "batch_size", "learning_rate"} <= names
+    assert changed.count({"recency": "linear"}) == 1
+
+
+def test_a_search_repeats_within_its_budget_and_never_learns_the_last_day(rows, fits):
+    given = Recipe.parse({"model": "lr"})
+    first = search.search(rows, given, threads=1)
+    assert 0 < sum(search._work(*call) for call in fits) <= 700_000
+    assert max(past.periods()[-1] for past, _ in fits) == rows.periods()[-2]
+    assert search.search(rows, given, threads=1) == first
+    kept = [trial.quality.log_loss for trial in first[1] if trial.kept]
+    assert kept == sorted(kept, reverse=True)
+
+
+def test_a_large_log_is_searched_in_three_passes(rows, fits, monkeypatch):
+    monkeypatch.setattr(search, "_LEAST_WORK", 0)
+    given = Recipe.parse({"model": "lr"})
+    _, trials = search.search(rows, given, threads=1)
+    assert {trial.round for trial in trials} == {1, 2}
+    one_pass = search._work(rows, default_recipe(rows, given))
+    assert sum(search._work(*call) for call in fits) <= 3 * one_pass
+
+
+def test_a_log_without_signal_gives_nearly_a_constant(fits):
+    random = np.random.default_rng(0)
+    ids = {f"id{size}": random.integers(size, size=22_000).astype(str) for size in (30, 300, 3000)}
+    log = pa.table(ids | {"click": random.random(22_000) < 0.2})
+    model = freshctr.train(log[:12_000], label="click", threads=1)
+    assert measure(log["click"][12_000:], model.predict(log[12_000:])).normalised_entropy < 1.002
+
+
+def test_a_log_too_small_to_judge_by_takes_the_defaults():
+    log = pa.table({"click": [1, 0, 0, 1, 0, 0], "ad_id": list("abcabc")})
+    trained = run_training(log, Config.parse({"label": "click", "threads": 1}))
+    assert trained.trials == []
+    assert trained.artifact.manifest.history.rows == 6
