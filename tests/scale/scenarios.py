@@ -6,10 +6,12 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch.distributed as dist
 from scipy.special import logit
 
 from freshctr.config import Config, Recipe
+from freshctr.errors import TrainingError
 from freshctr.logs import open_log
 from freshctr.training import runs
 from freshctr.training import survey as surveying
@@ -82,6 +84,8 @@ def uneven(folder):
     recipe = RECIPE.replace(negative_rate=0.5, batch_size=31, batch_norm=True, dropout=0.1)
     watched = fit(rows[:3000], recipe.replace(checks=3, keep_best=True), validation=rows[3000:])
     plain = fit(rows, RECIPE, threads=1)
+    with pytest.raises(TrainingError, match="diverged"):  # In all at once, so that they go on.
+        fit(rows, RECIPE.replace(learning_rate=1e30, embedding_rate=1e30), threads=1)
     return {
         "state": watched.learner.state(),
         "curve": watched.curve,

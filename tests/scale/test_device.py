@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from freshctr.assess.bench import bench
 from freshctr.config import Config, ModelName, Recipe, RunSettings
 from freshctr.errors import InputError
 from freshctr.logs import open_log
@@ -19,6 +20,7 @@ from freshctr.training.device import DeviceLearner
 from freshctr.training.fit import fit
 from freshctr.training.machine import choose_device
 from freshctr.training.staging import stage
+from freshctr.workflows.bench_device import device_scorer, with_device
 
 RECIPE = Recipe(model="deepfm", dim=5, hidden=(8,), batch_size=100, min_count=3, epochs=1)
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
@@ -107,6 +109,17 @@ def test_a_step_never_reads_a_value_from_the_device(settings, rows, monkeypatch)
     logits = DeviceLearner(home, torch.device("meta")).step(batch, 1, batch.label)
     with pytest.raises(NotImplementedError, match="meta"):
         np.asarray(logits)
+
+
+@pytest.mark.parametrize("device", ["cpu:0", GPU])
+def test_bench_times_the_saved_weights_on_a_device(device, rows):
+    fitted = fit(rows, RECIPE.replace(optimiser="lazy-adam", precision="int8"), threads=1)
+    model, encoded = to_artifact(fitted), fitted.learner.encoder.encode(fitted.sample)
+    logits = device_scorer(model, torch.device(device)).logits(encoded)
+    np.testing.assert_allclose(logits, fitted.learner.logits(encoded), atol=1e-3)
+    result = with_device(bench(model, batch_sizes=[4], calls=2), model, None, device, calls=2)
+    assert [(t.source, len(t.samples)) for t in result.timings][-1] == ("device", 2)
+    assert bool(result.device.peak_bytes) == (device == "cuda")
 
 
 def test_asking_for_an_absent_gpu_is_a_clear_error(monkeypatch):

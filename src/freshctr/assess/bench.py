@@ -40,6 +40,14 @@ class Size(Record):
         )
 
 
+class Device(Record):
+    """The GPU on which a model was also timed."""
+
+    name: str
+    peak_bytes: int | None
+    """The most that its tensors took there."""
+
+
 class Benchmark(Record):
     """All that `bench` measures."""
 
@@ -52,6 +60,7 @@ class Benchmark(Record):
     footprint: Footprint | None
     """None for a model that has not been saved."""
     timings: tuple[Timing, ...]
+    device: Device | None = None
 
 
 def bench(

@@ -14,7 +14,7 @@ from freshctr.features.encoded import Encoded
 from freshctr.kernels.threads import in_parts
 from freshctr.scoring.model import Model
 
-Source = Literal["raw", "encoded"]
+Source = Literal["raw", "encoded", "device"]
 
 _WARM_UP_SHARE = 0.1
 _LEAST_WARM_UP, _LEAST_CALLS, _MOST_CALLS = 3, 20, 2000
@@ -78,12 +78,15 @@ def time_encoded(
 
         in_parts(score_part, batch_size, parts)
 
-    batches = [
-        Encoded(rows.slots[chosen], rows.numbers[chosen])
-        for chosen in _rotation(len(rows.slots), batch_size)
-    ]
+    batches = encoded_batches(rows, batch_size)
     samples = time_calls(score_in_parts if parts > 1 else score, batches, seconds, calls)
     return Timing.of("encoded", batch_size, samples)
+
+
+def encoded_batches(rows: Encoded, batch_size: int) -> list[Encoded]:
+    """What to score in turn."""
+    rotation = _rotation(len(rows.slots), batch_size)
+    return [Encoded(rows.slots[chosen], rows.numbers[chosen]) for chosen in rotation]
 
 
 def raw_batches(model: Model | ExportedGraph, rows: pa.Table, batch_size: int) -> list[Any]:

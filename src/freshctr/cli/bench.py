@@ -24,6 +24,9 @@ def bench(
     ] = None,
     runtime: RuntimeName = "auto",
     threads: Annotated[int, typer.Option(metavar="N", min=1, help="Threads for a call.")] = 1,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="cuda also times the fp32 weights on a GPU.")
+    ] = "cpu",
     seconds: Annotated[
         float, typer.Option(metavar="S", min=0, max=3600, help="How long to time each case.")
     ] = 1.0,
@@ -49,6 +52,7 @@ def bench(
             model,
             open_log(logs) if logs else None,
             checked_runtime(runtime),
+            device,
             batch_sizes=sizes or BATCH_SIZES,
             threads=threads,
             seconds=seconds,

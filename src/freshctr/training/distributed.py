@@ -14,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from freshctr import progress
-from freshctr.errors import TrainingError
+from freshctr.errors import FreshctrError
 from freshctr.kernels.threads import thread_count
 from freshctr.training.group import Group
 from freshctr.training.machine import choose_device
@@ -88,7 +88,7 @@ def _call(collective: Callable[..., Any], *arguments: Any, **options: Any) -> No
         collective(*arguments, **options)
     except RuntimeError as error:
         reason = str(error).split("] ")[-1].split(". ")[0].splitlines()[0]
-        raise TrainingError(
+        raise FreshctrError(  # A search would take a `TrainingError` for one recipe's fault.
             f"Lost touch with another process of this job ({reason}). See its output for the "
             "cause, and run the same command again to resume."
         ) from None

@@ -61,19 +61,20 @@ class Results:
 
     def settle(self) -> None:
         """Read what has been added, here and in the other processes."""
-        waiting, self._waiting, scored = self._waiting, [], []
+        waiting, self._waiting, scored, faults = self._waiting, [], [], []
         for done, batch, arriving in waiting:
             if not np.isfinite(logits := np.asarray(arriving)).all():
+                faults.append(done)
+            elif done >= self._newest and len(logits):
+                scored.append((batch.label, sigmoid(logits), batch.views))
+        for parts, diverged in self._group.each((scored, faults)):
+            if diverged:
                 raise TrainingError(
-                    f"Training diverged after {done:,} rows: a score is no longer a number. "
+                    f"Training diverged after {diverged[0]:,} rows: a score is no longer a number. "
                     "Lower learning_rate and embedding_rate."
                 )
-            if done >= self._newest and len(logits):
-                scored.append((batch.label, sigmoid(logits), batch.views))
-        if waiting and waiting[-1][0] >= self._newest:
-            for parts in self._group.each(scored):
-                for columns in parts:
-                    self._scores.add(*columns)
+            for columns in parts:
+                self._scores.add(*columns)
 
 
 class SharedKeeper(Keeper):

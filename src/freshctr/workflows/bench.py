@@ -1,4 +1,4 @@
-"""What `bench` runs and reports. It needs no torch."""
+"""What `bench` runs and reports. It needs torch only for a GPU."""
 
 import tempfile
 from collections.abc import Iterator
@@ -44,8 +44,19 @@ def deployed(artifact: Artifact, runtime: Runtime) -> Iterator[Path | None]:
         yield export_onnx(Model(artifact, threads=1), Path(folder, "model.onnx")).path
 
 
-def run_bench(folder: Path, log: Log | None, runtime: Runtime, **options: Any) -> Benchmark:
+def run_bench(
+    folder: Path, log: Log | None, runtime: Runtime, device: str = "cpu", **options: Any
+) -> Benchmark:
     """Measure a saved model as it would be deployed; see `bench` for the options."""
+    if device not in ("cpu", "cuda"):
+        raise InputError(f"There is no device {device!r}: choose cpu or cuda.")
+    if device == "cuda":
+        from freshctr.training.machine import choose_device
+        from freshctr.workflows.bench_device import with_device
+
+        name, model = choose_device(device), Artifact.read(folder, training=True)
+        result = run_bench(folder, log, runtime, **options)
+        return with_device(result, model, log, name, options["seconds"], options["calls"])
     artifact = Artifact.read(folder)
     if runtime == "fused" and isinstance(artifact.network, bytes):
         raise InputError(f"{folder} has an fp32 network, and the fused kernel runs only INT8 ones.")
@@ -70,6 +81,8 @@ def bench_document(result: Benchmark, folder: Path) -> Document:
             KeyFigure("Peak", process.peak_resident_bytes, format_bytes, "of a fresh process"),
             KeyFigure("Load", process.load_seconds, format_seconds, first_call),
         ]
+    if result.device and result.device.peak_bytes:
+        figures.append(KeyFigure("GPU", result.device.peak_bytes, format_bytes, result.device.name))
     columns = [
         Column("From"),
         Column("Batch", ","),
@@ -77,7 +90,7 @@ def bench_document(result: Benchmark, folder: Path) -> Document:
         Column("Rows/s", ",.0f"),
         Column("Calls", ","),
     ]
-    sources = {"raw": "raw values", "encoded": "encoded ids"}
+    sources = {"raw": "raw values", "encoded": "encoded ids", "device": "encoded ids, GPU"}
     rows: list[list[Any]] = [
         [sources[t.source], t.batch_size, t.p50, t.p95, t.p99, t.rows_per_second, len(t.samples)]
         for t in result.timings
