@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 import freshctr
 from freshctr.artifact.manifest import Budget
 from freshctr.artifact.memory import memory
-from freshctr.config import Config
+from freshctr.config import Config, Recipe
 from freshctr.logs.synthetic import ad_log
 from freshctr.scoring.model import Model
 from freshctr.training.inherit import inherit
@@ -17,11 +17,12 @@ from freshctr.workflows.reading import read_new_log
 from freshctr.workflows.shrink import limits, teachers, workshop
 from freshctr.workflows.shrink.limits import parse_budget
 from freshctr.workflows.shrink.run import run_shrink
+from freshctr.workflows.shrink.students import shared_recipe
 from freshctr.workflows.shrink.worth import field_worths
 
 LOG, NEXT = ad_log(6, 3000, drift=0), ad_log(1, 4000, drift=0, first_day=6)
 TEACHER = {"label": "click", "time": "time", "search": False, "threads": 1, "batch_size": 256}
-TEACHER |= {"model": "deepfm", "dim": 8, "hidden": (16,), "precision": "fp32"}
+TEACHER |= {"model": "deepfm", "dim": 8, "hidden": (16,), "precision": "fp32", "epochs": 1}
 
 
 @pytest.fixture(scope="module")
@@ -128,13 +129,23 @@ def test_latency_can_be_that_of_the_exported_graph(teacher, monkeypatch):
     assert not isinstance(timed[0], Model)
 
 
-def test_a_student_as_wide_as_its_teacher_starts_from_the_same_rows(teacher):
-    model, config = teacher.artifact, Config.parse(TEACHER)
-    learner = Learner(model.encoder, config.recipe, 0.0)
-    inherit(learner, model, survey(read_new_log(LOG, config)).census.sample)
+@pytest.mark.parametrize("slower", [1, 4])
+def test_a_student_starts_from_its_teachers_rows_scaled_to_its_own_rate(teacher, slower):
+    model, recipe = teacher.artifact, teacher.artifact.manifest.recipe
+    learner = Learner(
+        model.encoder, recipe.replace(embedding_rate=recipe.embedding_rate / slower), 0
+    )
+    inherit(learner, model, survey(read_new_log(LOG, Config.parse(TEACHER))).census.sample)
     embeddings, linear = model.table.unpack()
-    np.testing.assert_allclose(learner.table.embeddings, embeddings)
+    np.testing.assert_allclose(learner.table.embeddings, embeddings / slower)
     np.testing.assert_allclose(learner.table.linear, linear)
+
+
+@pytest.mark.parametrize(("network", "is_kept"), [("deepfm", True), ("dcnv2", False)])
+def test_an_embedding_rate_is_inherited_only_from_the_same_network(network, is_kept):
+    tuned = Recipe(model=network, embedding_rate=0.77, linear_rate=0.33)
+    recipe = shared_recipe(tuned, Recipe(), read_new_log(LOG, Config.parse(TEACHER)))
+    assert (recipe.embedding_rate == 0.77, recipe.linear_rate) == (is_kept, 0.33)
 
 
 def test_a_column_of_noise_is_worth_less_than_one_with_an_effect():

@@ -27,4 +27,6 @@ def inherit(learner: Learner, teacher: Artifact, sample: np.ndarray) -> None:
         uses = np.bincount(slots[slots >= 0], minlength=encoder.rows)[known]
         _, directions = np.linalg.eigh((values.T * uses) @ values)
         values = values @ directions[:, ::-1][:, : table.dim]
-    table.embeddings[known, : values.shape[1]] = values[:, : table.dim]
+    # Embeddings grow with their rate, and a fast teacher's would swamp a student's FM term.
+    scale = min(learner.recipe.embedding_rate / teacher.manifest.recipe.embedding_rate, 1)
+    table.embeddings[known, : values.shape[1]] = scale * values[:, : table.dim]

@@ -103,6 +103,8 @@ def shared_recipe(teacher: Recipe, given: Recipe, rows: Rows) -> Recipe:
     """
     is_alike = teacher.optimiser == "adagrad" and not teacher.buckets
     kept = Recipe.model_fields.keys() - _NOT_INHERITED if is_alike else _OF_THE_LOG
+    if teacher.model != given.model:  # A rate that suits cross layers ruins an FM term.
+        kept = kept - {"embedding_rate"}
     settings = {name: getattr(teacher, name) for name in kept}
     settings |= {name: getattr(given, name) for name in given.model_fields_set}
     return default_recipe(rows, Recipe.parse(settings))
