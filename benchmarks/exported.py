@@ -41,11 +41,12 @@ def main() -> None:
     feed = {i.name: columns.get(i.name, chunk.time).astype(types[i.type]) for i in exported.inputs}
     difference = np.abs(session.run(None, feed)[0] / model.score_chunk(chunk) - 1).max()
     print(f"{exported.bytes:,} bytes; on {chunk.size:,} rows, differs by at most {difference:.1e}")
+    print("\n| Rows | Graph, µs | `predict`, µs |\n|--:|--:|--:|")
     for size in BATCHES:
         rows = {name: values[:size] for name, values in feed.items()}
         graph = best_seconds(partial(session.run, None, rows))
         scorer = best_seconds(partial(model.predict, rows))
-        print(f"batch {size:>5,}: graph {graph * 1e6:>9,.0f} µs, scorer {scorer * 1e6:>9,.0f} µs")
+        print(f"| {size:,} | {graph * 1e6:,.0f} | {scorer * 1e6:,.0f} |")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from freshctr.features.keys import field_seed
 
 PEERS = ROOT / ".venv-serving"
 CALLS = 100
+TURNS = 20
 CONNECTIONS = 8
 WRK_SCRIPT = """
 local requests, sent = {}, 0
@@ -74,17 +76,22 @@ def write_plan(model: freshctr.Model, path: Path) -> None:
 def in_process(workload: Workload, model: freshctr.Model, calls: list[dict]) -> list[tuple]:
     """The median microseconds for a call."""
 
-    def microseconds(call: Callable[[Any], object], inputs: Sequence[Any]) -> float:
-        return 1e6 / workload.rate(call, inputs, 1)["rows_per_second"]
+    def microseconds(*cases: tuple[Callable[[Any], object], Sequence[Any]]) -> np.ndarray:
+        """In short turns, so that a change in the machine's speed falls on each case alike."""
+        turn = replace(workload, seconds=workload.seconds / TURNS)
+        rates = [[turn.rate(*case, 1)["rows_per_second"] for case in cases] for _ in range(TURNS)]
+        return 1e6 / np.median(rates, axis=0)
 
     whole = [[call["context"] | row for row in call["candidates"]] for call in calls]
     encoded = max(onnx_runtime(workload, 1, each)["rows_per_second"] for each in ("fp32", "int8"))
-    one = microseconds(model.predict, [row for rows in whole for row in rows])
+    (one,) = microseconds((model.predict, [row for rows in whole for row in rows]))
     table = [("`predict`, one raw dict, µs", one, "ONNX Runtime, encoded", 1e6 / encoded, "≤ 2×")]
     for name, form in ("dicts", list), ("Arrow", pa.Table.from_pylist):
         parted = [(call["context"], form(call["candidates"])) for call in calls]
-        ranked = microseconds(lambda arguments: model.rank(*arguments), parted)
-        written = microseconds(model.predict, list(map(form, whole)))
+        ranked, written = microseconds(
+            (lambda arguments: model.rank(*arguments), parted),
+            (model.predict, list(map(form, whole))),
+        )
         table.append(
             (f"`rank`, {CANDIDATES} as {name}, µs", ranked, "`predict`", written, "≤ 0.5×")
         )

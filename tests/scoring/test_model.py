@@ -125,6 +125,12 @@ def test_an_absent_column_is_named(model, form):
         model.predict(form([without(row, "price") for row in ROWS]))
 
 
+def test_an_unused_column_may_say_how_many_rows_there_are(model):
+    one = columns(ROWS[:1])
+    assert_array_equal(model.predict(one), expected := model.predict(ROWS[:1]))
+    assert_array_equal(model.predict(one | {"note": ["a", "b"]}), np.repeat(expected, 2))
+
+
 def test_the_position_may_be_absent(model):
     expected = model.predict([row | {"slot": None} for row in ROWS])
     for form in list, columns:

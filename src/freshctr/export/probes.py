@@ -15,7 +15,7 @@ _OWNERS = 256
 _TRIES = 512
 _LETTERS = np.frombuffer((string.ascii_letters + string.digits).encode(), np.uint8)
 _ODD_IDS = ("0", "007", "12.0", " 12\t", "")
-_ODD_TEXTS = ("NA", "-0.0", "1.5", "01.0", "a b", "é", "日本語 ", "x" * 300, " ")
+_ODD_TEXTS = ("NA", "-0.0", "1.5", "01.0", "a b", "a\u00a0b", "é", "日本語 ", "x" * 300, " ")
 _ODD_NUMBERS = (0, -0.0, 1, -1, 1e-30, 5e19, LARGEST, -LARGEST, np.inf, -np.inf, np.nan)
 
 

@@ -21,7 +21,7 @@ def table_columns(data: Any) -> Mapping[str, Any]:
     if isinstance(data, Mapping):
         return data
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        columns = _unique([str(name) for name in data.columns], [c for _, c in data.items()])
+        columns = _unique([*map(str, data.columns)], [_unwrapped(c) for _, c in data.items()])
         indexes = {
             str(name): data.index.get_level_values(name) for name in data.index.names if name
         }
@@ -37,6 +37,11 @@ def table_columns(data: Any) -> Mapping[str, Any]:
         f"Cannot read rows from a {type(data).__name__}; pass a pandas, Polars or Arrow table, "
         "a dict of columns or a list of dicts."
     )
+
+
+def _unwrapped(series: Any) -> Any:
+    """A pandas column's own array, where that means the same: a Series is slow to inspect."""
+    return series.values if series.dtype.kind in "biuf" or series.dtype.name == "str" else series
 
 
 def _unique(names: list[str], columns: list[Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from freshctr.logs.ids import is_missing
 from freshctr.logs.limits import MAX_COLUMNS, MAX_LIST_ITEMS
 from freshctr.logs.names import find_name, name_key
 from freshctr.logs.numbers import to_numbers
-from freshctr.logs.tables import to_arrow
+from freshctr.logs.tables import is_scalar, to_arrow
 from freshctr.logs.times import EPOCH, to_times, wall_clock_now
 from freshctr.scoring.json_rows import NOT_IDS, NOT_NUMBERS, JsonRows
 from freshctr.scoring.plain_text import SEPARATOR, are_plain, split_plain
@@ -204,9 +204,9 @@ class Reader:
             raise ValueError("Not for the shortcut.")
         ids = [to_arrow(columns[column.name]) for column in layout.texts]
         numbers = [to_arrow(columns[column.name]) for column in layout.numbers]
-        (size,) = set(map(len, ids + numbers)) - {1}
-        if 1 in map(len, ids + numbers):
-            raise ValueError("Not for the shortcut.")
+        (size,) = set(map(len, ids + numbers))
+        if size == 1 and any(is_scalar(each) or len(each) != 1 for each in columns.values()):
+            raise ValueError("Another column may say how many rows there are.")
         times = NO_TIME
         if self._timed and schema.time and find_name(schema.time, columns):
             times = np.array(to_times(to_arrow(columns[schema.time]), schema), np.int64)
