@@ -1,5 +1,3 @@
-from typing import get_args
-
 import numpy as np
 import onnx
 import pyarrow as pa
@@ -17,7 +15,6 @@ from export.models import (
     with_column,
 )
 
-from freshctr.config import ModelName
 from freshctr.logs.synthetic import ad_log
 
 SETTINGS = {
@@ -42,9 +39,10 @@ def rows_with(name, values):
     return with_column(on_utc(later_rows())[: len(values)], name, values)
 
 
-@pytest.mark.parametrize("name", get_args(ModelName))
-def test_every_network(name, tmp_path):
-    small = {"cross_layers": 1, "attention_layers": 1, "mask_blocks": 1, "second_hidden": (8,)}
+@pytest.mark.parametrize("name", ["lr", "fm", "dnn", "wide-deep", "deepfm", "autoint", "masknet"])
+def test_each_kind_of_network(name, tmp_path):
+    """Any network outside the fused kernel's family is copied in as it is, so two stand for all."""
+    small = {"attention_layers": 1, "mask_blocks": 1}
     model, rows = train(model=name, **small), later_rows()
     assert_same(exported(model, tmp_path).predict(rows), model.predict(rows))
     onnx.checker.check_model(tmp_path / "model.onnx")

@@ -161,3 +161,8 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(save):
 def test_quotes_escaped_with_backslashes_are_refused(save):
     assert "row 2: a quote is escaped" in refusal(save('click,a\n1,"say \\"hi\\""\n0,b\n'))
     assert read(save('click,a\n1,"C:\\"\n0,"\\"""\n'))["a"] == ["C:\\", '\\"']
+
+
+def test_a_repeated_header_is_no_row_even_where_every_column_is_text(save):
+    schema = schema_of(save("click,a,b\n1,x,y\n0,z,w\n"))
+    assert scored(save("a,b\nx,y\na,b\nz,w\n"), schema) == {"a": ["x", "z"], "b": ["y", "w"]}

@@ -71,8 +71,8 @@ def _composing() -> dict[str, str]:
     """The Hangul vowels and each mark, with the letters that NFC joins it to."""
     before = {"\u1161-\u1175": "\u1100-\u1112"}
     for whole in map(chr, range(0xC0, ord("\uac00"))):
-        *start, last = unicodedata.normalize("NFD", whole)
-        first = unicodedata.normalize("NFC", "".join(start))
+        parts = unicodedata.normalize("NFD", whole)
+        first, last = unicodedata.normalize("NFC", parts[:-1]), parts[-1]
         if len(first) == 1 and unicodedata.normalize("NFC", first + last) == whole:
             before[last] = before.get(last, "") + first
     return before

@@ -85,9 +85,8 @@ class DelimitedSource:
     ) -> pa.Table | None:
         """The block's rows, if each line is certainly one sound row."""
         quoted = b'"' in block
-        if quoted and (self._dialect.padded or b'\\"' in block):
-            return None
-        if self._dialect.header and self._dialect.header in block:
+        # One byte is found many times as fast as two.
+        if quoted and (self._dialect.padded or (b"\\" in block and b'\\"' in block)):
             return None
         try:
             table = self._parse(block, request, threads, multiline=False)
@@ -98,7 +97,8 @@ class DelimitedSource:
             line_count = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
             if line_count != len(table) or self._ends_in_quote(last_line):
                 return None
-        return None if _has_blank_row(table) else table
+        header = b"" if pa.float64() in table.schema.types else self._dialect.header
+        return None if (header and header in block) or _has_blank_row(table) else table
 
     def _parse(self, block: bytearray, request: Request, threads: int, multiline: bool) -> pa.Table:
         """The requested columns, with numbers as floats if they all are plain, else as text."""

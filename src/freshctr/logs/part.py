@@ -24,7 +24,7 @@ from freshctr.logs.text import TextFile
 
 _HEAD_BYTES = 2**16
 _MOST_ROWS = 131_072
-_READING_ERRORS = (InputError, OSError, EOFError, IsalError, UnicodeError, pa.ArrowException)
+_READING_ERRORS: Any = (InputError, OSError, EOFError, IsalError, UnicodeError, pa.ArrowException)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "it is a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "it is an Excel workbook; save it as CSV",
