@@ -43,6 +43,7 @@ _CALIBRATED = (0.9, 1.1)
 def shrink(
     model: Source,
     data: Any,
+    /,
     *,
     max_memory: str | int | None = None,
     max_p95: str | float | None = None,
