@@ -219,6 +219,20 @@ def test_a_search_and_a_budget_choose_on_validation(copied, fits):
         assert (outcomes(changed, changed.tables[0])[1].runs[0].id == worst.id) == is_chosen
 
 
+def test_a_choice_that_the_test_rows_contradict_is_not_recommended(finished):
+    results = StudyFolder(finished / "out").read_results()
+
+    def headlines(gain):
+        figures = {"auc": gain, "auc_interval": (gain - 0.01, gain + 0.01)}
+        figures |= {"log_loss": 0.0, "log_loss_interval": (-1, 1)}
+        differences = {key: d.replace(**figures) for key, d in results.differences.items()}
+        blocks = study_document(results.replace(differences=differences)).blocks()
+        return " ".join(block.text for block in blocks if isinstance(block, Answer))
+
+    assert "the test rows disagree" in headlines(0.1)
+    assert "With no limit on cost, choose" in headlines(-0.1)
+
+
 def test_the_answer_finds_a_planted_drift(tmp_path, fits):
     study = {
         "synthetic": {"days": 10, "rows_per_day": 6000, "drift": 0.6},

@@ -43,7 +43,13 @@ def budget_answer(results: Results, rows: Sequence[Outcome]) -> Answer:
                 f"Of those no worse beyond noise, {which} is {shown_name(rows[at])}: "
                 f"{costs(rows[at])}, AUC {gap}."
             )
-    return Answer(f"With no limit on cost, choose {shown_name(best)}.", details)
+    rivals = [o for o in rows if o is not best and change(results, (o, best)).verdict == "better"]
+    if not rivals:
+        return Answer(f"With no limit on cost, choose {shown_name(best)}.", details)
+    names = "; ".join(map(shown_name, rivals))
+    doubt = f"Better on the test rows, beyond noise: {names}. A longer log would settle it."
+    headline = f"The validation rows choose {shown_name(best)}, but the test rows disagree."
+    return Answer(headline, [details[0], doubt, *details[1:]])
 
 
 def _is_close(results: Results, outcome: Outcome, best: Outcome) -> bool:

@@ -80,7 +80,7 @@ def _bare(block: Block) -> Block:
 
 def _subtitle(results: Results) -> str:
     data = results.data
-    names = [file.name for file in data.files]
+    names = [file.name for file in sorted(data.files, key=lambda file: file.period or 0)]
     if len(names) > _FEW_FILES:
         names = [f"{len(names):,} files from {names[0]} to {names[-1]}"]
     first, *_, last = [*data.periods.values()] * 2
