@@ -10,6 +10,7 @@ import pytest
 import torch.distributed as dist
 from scipy.special import logit
 
+import freshctr
 from freshctr.config import Config, Recipe
 from freshctr.errors import TrainingError
 from freshctr.logs import open_log
@@ -17,7 +18,7 @@ from freshctr.training import runs
 from freshctr.training import survey as surveying
 from freshctr.training.convert import to_artifact
 from freshctr.training.fit import fit
-from freshctr.training.group import joined
+from freshctr.training.group import current_group, joined
 from freshctr.training.record import record
 from freshctr.training.rows import Block
 from freshctr.training.staging import stage
@@ -102,6 +103,15 @@ def records(folder):
     return record(rows[5:], 0.5).tensors(), fitted.learner.offset, np.abs(error).max()
 
 
+def workflows(folder):
+    out = folder / f"model-{current_group().rank}-of-{current_group().size}"
+    small = {"model": "deepfm", "dim": 4, "hidden": "8", "precision": "int8", "search": False}
+    model = freshctr.train(folder / "days", threads=1, **small)
+    student = freshctr.shrink(model, folder / "days", max_memory="20KB", threads=1, **small)
+    updated = freshctr.update(student, folder / "next.csv", gate=True, threads=1, out=out)
+    return updated.artifact.digest(), updated.manifest.history.rows, out.exists()
+
+
 def traffic(folder):
     """The bytes of table gradients that this process sends in a fit."""
     rows, sent = staged(folder / "days"), {}
@@ -115,7 +125,7 @@ def traffic(folder):
 def run_all(folder):
     return {
         each.__name__: each(folder)
-        for each in (reading, surveys, same_batches, uneven, records, traffic)
+        for each in (reading, surveys, same_batches, uneven, records, workflows, traffic)
     }
 
 

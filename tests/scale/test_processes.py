@@ -42,6 +42,7 @@ def results(tmp_path_factory):
     write_log(folder / "days", LOG)
     write_log(folder / "untimed", LOG.drop_columns("time"))
     pyarrow.csv.write_csv(LOG.drop_columns("time").sort_by("click"), folder / "by-label.csv")
+    pyarrow.csv.write_csv(ad_log(1, 2000, first_day=4), folder / "next.csv")
     alone = scenarios.run_all(folder)
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={PROCESSES}"]
     place = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
@@ -96,6 +97,12 @@ def check_records(alone, each):
         np.testing.assert_equal(seen, alone[0])
         assert offset == pytest.approx(alone[1], abs=1e-4)
         assert teacher_error < 1e-5
+
+
+def check_workflows(alone, each):
+    """Training, shrinking and updating give every process one model, which the leader saves."""
+    digests, rows, saved = zip(*each, strict=True)
+    assert (len(set(digests)), set(rows), saved) == (1, {alone[1]}, (True, False, False))
 
 
 def check_traffic(_, each):
