@@ -35,8 +35,15 @@ def test_defaults_follow_the_size_and_keep_what_was_given(rows):
     chosen = default_recipe(rows, Recipe.parse({"dim": 16, "order": "shuffled"}))
     assert (chosen.dim, chosen.batch_size, chosen.recency) == (16, 256, "linear")
     many = rows.of(np.tile(rows.runs, 200))
-    chosen = default_recipe(many, Recipe())
+    chosen = default_recipe(many, Recipe(final_decay=0.3))
     assert (chosen.batch_size, chosen.epochs, chosen.recency) == (2048, 1, "none")
+
+
+def test_rates_stay_up_to_the_end_only_where_the_click_rate_swings(rows):
+    days = [ad_log(1, 1500, first_day=day, click_rate=(0.05, 0.2)[day % 2]) for day in range(6)]
+    swinging = read_new_log(pa.concat_tables(days), Config.parse(COLUMNS))
+    assert default_recipe(swinging, Recipe()).final_decay == 0
+    assert default_recipe(rows, Recipe()).final_decay == 0.3
 
 
 def test_no_change_touches_a_given_setting_but_auto_is_open(rows):

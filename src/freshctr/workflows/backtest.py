@@ -167,7 +167,7 @@ def _scored_periods(rows: Rows, folds: int) -> list[int]:
 
 
 def _learned(past: Rows, given: Recipe, own: OwnParts | None, threads: int | None) -> Learner:
-    recipe, validation = default_recipe(past, given), None
+    recipe, validation = default_recipe(past, given, threads), None
     if recipe.keep_best:
         start = validation_start(past)
         past, validation = past[:start], past[start:]

@@ -47,6 +47,10 @@ def _other_number_inputs(recipe: Recipe) -> dict[str, Any]:
     return {"number_inputs": "both" if recipe.number_inputs == "rows" else "rows"}
 
 
+def _other_ending(recipe: Recipe) -> dict[str, Any]:
+    return {"final_decay": 0.0 if recipe.final_decay else Recipe().final_decay}
+
+
 _CHANGES: list[Change] = [
     _more_epochs,
     _fewer_epochs,
@@ -58,6 +62,7 @@ _CHANGES: list[Change] = [
     _larger_network,
     _rarer_ids_unknown,
     _other_number_inputs,
+    _other_ending,
     _fixed(recency="linear"),
     _fixed(order="shuffled", recency="none"),
     _fixed(order="shuffled", recency="linear"),

@@ -1,9 +1,12 @@
-"""The settings that follow from a log's size. docs/accuracy.md gives the reasons."""
+"""The settings that follow from a log's size and drift. docs/accuracy.md gives the reasons."""
 
 from typing import Any
 
+import numpy as np
+
 from freshctr.config import Recipe
-from freshctr.training.rows import Rows
+from freshctr.training.rows import Block, Rows
+from freshctr.training.survey import survey
 
 _SMALL = {
     "dim": 8,
@@ -40,12 +43,30 @@ _FROM_ROWS = {
 _EMBEDDING_FACTORS = {"fm": 1, "deepfm": 1}
 """The FM term adds every embedding's noise straight to the logit. Other networks can go faster."""
 _USUAL_EMBEDDING_FACTOR = 10
+_LARGE_SWING = 0.2
+"""Beyond this, slowing down at the end loses more of the newest rows than it saves in noise."""
+_CHANCE_MARGIN = 2
 
 
-def default_recipe(rows: Rows, given: Recipe) -> Recipe:
+def default_recipe(rows: Rows, given: Recipe, threads: int | None = None) -> Recipe:
     """The recipe for some rows, with every setting that the user gave."""
     rules: dict[str, Any] = dict(_FROM_ROWS[max(size for size in _FROM_ROWS if size <= len(rows))])
     factor = _EMBEDDING_FACTORS.get(given.model, _USUAL_EMBEDDING_FACTOR)
     rules["embedding_rate"] = round(factor * rules["embedding_rate"], 3)
+    is_open = "final_decay" not in given.model_fields_set
+    if is_open and _swing(survey(rows, given.max_rows, threads).sample) > _LARGE_SWING:
+        rules["final_decay"] = 0.0
     recipe = given.replace(**{k: v for k, v in rules.items() if k not in given.model_fields_set})
     return recipe.replace(recency=recipe.recency_scheme)
+
+
+def _swing(sample: Block) -> float:
+    """How far the log odds of a click move from one period to the next, beyond chance."""
+    period = np.unique(sample.period, return_inverse=True)[1]
+    clicks = np.bincount(period, sample.label * sample.views) + 0.5
+    others = np.bincount(period, (1 - sample.label) * sample.views) + 0.5
+    if len(clicks) < 2:
+        return 0
+    variance = 1 / clicks + 1 / others
+    excess = np.diff(np.log(clicks / others)) ** 2 - _CHANCE_MARGIN * (variance[1:] + variance[:-1])
+    return float(np.sqrt(max(excess.mean(), 0)))

@@ -78,7 +78,7 @@ def _learning_seconds(rows: Rows, config: Config) -> float:
     from freshctr.training.fit import fit  # `inspect` needs no torch.
     from freshctr.workflows.defaults import default_recipe
 
-    recipe = default_recipe(rows, config.recipe)
+    recipe = default_recipe(rows, config.recipe, config.threads)
     once = recipe.replace(epochs=1)
     with _timed_tasks() as seconds:
         for part in (rows[:_WARM_UP_ROWS], rows):

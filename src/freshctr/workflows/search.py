@@ -43,7 +43,7 @@ def search(
     rows: Rows, given: Recipe, own: OwnParts | None = None, threads: int | None = None
 ) -> tuple[Recipe, list[Trial]]:
     """The best recipe found, and all that was tried."""
-    recipe = default_recipe(rows, given)
+    recipe = default_recipe(rows, given, threads)
     has_numbers = any(column.kind == "number" for column in rows.schema.columns)
     changes = changes_to_try(recipe, given, has_numbers)
     one_pass = _work(rows, recipe)

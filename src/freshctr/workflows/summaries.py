@@ -85,8 +85,8 @@ def _search_tables(trials: Sequence[Trial]) -> list[Table]:
     titles = {1: "Each change, tried alone", 2: "The best changes, added one by one"}
     rounds: dict[int, list[list[Cell]]] = {}
     for trial in trials:
-        row = [trial.change, trial.quality.log_loss, trial.quality.auc, "kept" * trial.kept]
-        rounds.setdefault(trial.round, []).append(row)
+        figures = trial.quality.log_loss, trial.quality.auc
+        rounds.setdefault(trial.round, []).append([trial.change, *figures, "kept" * trial.kept])
     return [Table(titles[number], columns, rows) for number, rows in rounds.items()]
 
 

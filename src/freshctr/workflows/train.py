@@ -77,7 +77,7 @@ def run_training(data: Any, config: Config, own: OwnParts | None = None) -> Trai
     if config.search:
         recipe, trials = search(rows, config.recipe, own, config.threads)
     else:
-        recipe, trials = default_recipe(rows, config.recipe), []
+        recipe, trials = default_recipe(rows, config.recipe, config.threads), []
     validation = None
     if recipe.keep_best:
         start = validation_start(rows)
