@@ -1,6 +1,7 @@
 """A document as a Word file, set in named styles so that its reader can restyle it."""
 
 import io
+import re
 from datetime import UTC, datetime
 from typing import IO, Any
 
@@ -32,6 +33,7 @@ TALLEST_PICTURE = Mm(225)
 FIGURES_IN_A_ROW = 3
 LETTERS_IN_A_LINE = 105
 LONGEST_UNBROKEN_TABLE = 20
+_AMOUNT = re.compile(r"[\d.,]+ \w+")
 STYLES = {
     # name: size, colour, bold, space before, space after
     "Normal": (10.5, "ink", False, 0, 6),
@@ -160,7 +162,8 @@ def _widths(rows: list[list[tuple[str, str]]]) -> list[Length]:
     unbroken, unwrapped = [], []
     for column in zip(*rows, strict=True):
         words = [1.15 * len(word) for value, _ in column for word in value.split()]
-        least = max([0, *words, *(0.8 * len(interval) for _, interval in column)])
+        amounts = [1.15 * len(value) for value, _ in column[1:] if _AMOUNT.fullmatch(value)]
+        least = max([0, *words, *amounts, *(0.8 * len(interval) for _, interval in column)])
         most = max([least, *(len(value) for value, _ in column[1:])])
         unbroken.append(min(least, 24) + 3)
         unwrapped.append(min(most, 24) + 3)

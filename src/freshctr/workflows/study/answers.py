@@ -70,12 +70,12 @@ def budget_table(results: Results, rows: Sequence[Outcome]) -> Table:
         limit = COSTS[measure][0]
         for outcome in (rows[at] for at in _worth_buying(rows, measure)):
             gap = None if outcome is best else change(results, (outcome, best))
-            against: list[Cell] = [gap.auc, gap.in_words] if gap else ["", "the best"]
+            against: list[Cell] = [gap.auc, gap.in_words] if gap else ["", ""]
             budget = in_line(cost_of(outcome, measure), limit.format)
             cells.append([limit.name, budget, shown_name(outcome), outcome.auc.value, *against])
     names = ("Limit on", "Budget from", "Choose")
     columns = [*map(Column, names), AUC, Column("Against the best", "+.4f"), VERDICT]
-    caption = "Chosen by validation AUC. The figures are of the test rows."
+    caption = "Each choice, and the best, go by validation AUC. The figures are of the test rows."
     return Table("Which model for which budget", columns, cells, caption=caption)
 
 
