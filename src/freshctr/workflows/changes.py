@@ -63,6 +63,7 @@ _CHANGES: list[Change] = [
     _rarer_ids_unknown,
     _other_number_inputs,
     _other_ending,
+    _fixed(recalibrate=False),
     _fixed(recency="linear"),
     _fixed(order="shuffled", recency="none"),
     _fixed(order="shuffled", recency="linear"),

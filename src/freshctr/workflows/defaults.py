@@ -43,6 +43,8 @@ _FROM_ROWS = {
 _EMBEDDING_FACTORS = {"fm": 1, "deepfm": 1}
 """The FM term adds every embedding's noise straight to the logit. Other networks can go faster."""
 _USUAL_EMBEDDING_FACTOR = 10
+_LONE_LINEAR_RATE = 0.1
+"""Beside embeddings the linear weights go slower, or they would leave those nothing to learn."""
 _LARGE_SWING = 0.2
 """Beyond this, slowing down at the end loses more of the newest rows than it saves in noise."""
 _CHANCE_MARGIN = 2
@@ -53,6 +55,8 @@ def default_recipe(rows: Rows, given: Recipe, threads: int | None = None) -> Rec
     rules: dict[str, Any] = dict(_FROM_ROWS[max(size for size in _FROM_ROWS if size <= len(rows))])
     factor = _EMBEDDING_FACTORS.get(given.model, _USUAL_EMBEDDING_FACTOR)
     rules["embedding_rate"] = round(factor * rules["embedding_rate"], 3)
+    if given.model == "lr":
+        rules["linear_rate"] = _LONE_LINEAR_RATE
     is_open = "final_decay" not in given.model_fields_set
     if is_open and _swing(survey(rows, given.max_rows, threads).sample) > _LARGE_SWING:
         rules["final_decay"] = 0.0
