@@ -63,7 +63,7 @@ def files(tmp_path_factory):
 
 @each_page
 def test_the_examples_run(page, files, run, monkeypatch):
-    monkeypatch.setattr(search, "_LEAST_WORK", 0)
+    monkeypatch.setattr(search, "_WORK", 30_000)
     shutil.copytree(files, ".", dirs_exist_ok=True)
     rows = day_rows(1, first_day=4)
     scores = dict.fromkeys(["probabilities", "candidate", "baseline"], 0.1 + rows["views"] / 1e4)

@@ -24,7 +24,7 @@ def rows():
 def fits(monkeypatch):
     """The rows and recipe of each provisional fit, under a small budget."""
     calls, fit = [], folds.fit
-    monkeypatch.setattr(search, "_LEAST_WORK", 700_000)
+    monkeypatch.setattr(search, "_WORK", 700_000)
     monkeypatch.setattr(
         folds, "fit", lambda *given, **more: calls.append(given) or fit(*given, **more)
     )
@@ -67,7 +67,7 @@ def test_a_search_repeats_within_its_budget_and_never_learns_the_last_day(rows, 
 
 
 def test_a_large_log_is_searched_in_three_passes(rows, fits, monkeypatch):
-    monkeypatch.setattr(search, "_LEAST_WORK", 0)
+    monkeypatch.setattr(search, "LARGE_ROWS", 0)
     given = Recipe.parse({"model": "lr"})
     _, trials = search.search(rows, given, threads=1)
     assert {trial.round for trial in trials} == {1, 2}

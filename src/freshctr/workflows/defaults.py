@@ -8,6 +8,7 @@ from freshctr.config import Recipe
 from freshctr.training.rows import Block, Rows
 from freshctr.training.survey import survey
 
+LARGE_ROWS = 1_500_000
 _SMALL = {
     "dim": 8,
     "hidden": (128, 64),
@@ -36,7 +37,7 @@ _LARGE = _MEDIUM | {
 _FROM_ROWS = {
     0: _SMALL,
     250_000: _MEDIUM,
-    1_500_000: _LARGE,
+    LARGE_ROWS: _LARGE,
     20_000_000: _LARGE | {"batch_size": 4096},
 }
 

@@ -14,7 +14,7 @@ from freshctr.training.rows import Rows
 from freshctr.training.survey import survey
 from freshctr.training.validation import scored, validation_start
 
-_MOST_SCORED = 2**19
+_ENOUGH_SCORED, _MOST_SCORED = 2**17, 2**19
 _LEAST_CLICKS = 5
 
 
@@ -53,7 +53,10 @@ class Fold:
 
     def thinned(self, share: float) -> "Fold":
         """A cheaper fold, which learns that share of every hour's rows."""
-        return self if share >= 1 else Fold(_thinned(self.past, share), self.later)
+        if share >= 1:
+            return self
+        later = _thinned(self.later, max(share, _ENOUGH_SCORED / len(self.later)))
+        return Fold(_thinned(self.past, share), later)
 
     def can_judge(self, threads: int | None) -> bool:
         """Whether there are clicks and non-clicks to learn from, and rows to score."""

@@ -15,12 +15,13 @@ from freshctr.progress import notes
 from freshctr.training.learner import OwnParts
 from freshctr.training.rows import Rows
 from freshctr.workflows.changes import Change, changes_to_try
-from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.defaults import LARGE_ROWS, default_recipe
 from freshctr.workflows.folds import Fold, Scored, newest_folds
 
-_PASSES = 3
-_LEAST_WORK = 20_000_000
+_WORK = 20_000_000
 """The budget is counted in rows learned, not in seconds, so that a search repeats."""
+_PASSES_OF_A_LARGE_LOG = 2.5
+"""With the scoring, which is not counted, and the final fit, that makes four."""
 _ROWS_IN_A_STEP = 256
 """What a step costs beside its rows."""
 _FIRST_ROUND_SHARE = 0.45
@@ -47,7 +48,7 @@ def search(
     has_numbers = any(column.kind == "number" for column in rows.schema.columns)
     changes = changes_to_try(recipe, given, has_numbers)
     one_pass = _work(rows, recipe)
-    budget = max(_PASSES * one_pass, _LEAST_WORK)
+    budget = _WORK if len(rows) < LARGE_ROWS else _PASSES_OF_A_LARGE_LOG * one_pass
     # The fits that round one can afford for each change: a thinned one, or several folds.
     fits = _FIRST_ROUND_SHARE * budget / one_pass / (len(changes) + 1)
     count = min(max(round(2 * fits), 1), _MOST_FOLDS)
