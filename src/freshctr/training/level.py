@@ -19,7 +19,7 @@ _USUAL_ERROR = 0.1
 def levelled_offset(learner: Learner, rows: Rows) -> float:
     """The offset that fits the newest day of the rows that were learned, if the recipe wants it."""
     recipe, ticks = learner.recipe, rows.runs["tick"]
-    if not (recipe.recalibrate and recipe.order == "time"):
+    if learner.own.loss or not (recipe.recalibrate and recipe.order == "time"):
         return learner.offset
     day = rows.of(rows.runs[ticks > ticks[-1] - DAY])
     sampler, totals = Sampler(rows.group, _SAMPLE_ROWS / len(day)), np.zeros(3)
