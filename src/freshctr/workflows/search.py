@@ -26,7 +26,7 @@ _ROWS_IN_A_STEP = 256
 """What a step costs beside its rows."""
 _FIRST_ROUND_SHARE = 0.45
 _LEAST_SECOND_FITS = 3.1
-"""The defaults and two rivals, or one rival with twice the epochs."""
+"""The defaults and two rivals."""
 _MOST_FOLDS = 3
 _DEFAULTS = "the defaults"
 
@@ -47,8 +47,11 @@ def search(
     recipe = default_recipe(rows, given, threads)
     has_numbers = any(column.kind == "number" for column in rows.schema.columns)
     changes = changes_to_try(recipe, given, has_numbers)
-    one_pass = _work(rows, recipe)
-    budget = _WORK if len(rows) < LARGE_ROWS else _PASSES_OF_A_LARGE_LOG * one_pass
+    one_pass, budget = _work(rows, recipe), float(_WORK)
+    if len(rows) >= LARGE_ROWS:
+        budget = _PASSES_OF_A_LARGE_LOG * one_pass
+        # Trials learn a share of the rows, which flatters a second epoch.
+        changes = [change for change in changes if "epochs" not in change(recipe)]
     # The fits that round one can afford for each change: a thinned one, or several folds.
     fits = _FIRST_ROUND_SHARE * budget / one_pass / (len(changes) + 1)
     count = min(max(round(2 * fits), 1), _MOST_FOLDS)
