@@ -139,9 +139,11 @@ def _sweep(
     codes, weights, inputs, strips, start, out = operands
     size = inputs.type
 
-    def at(array: Any, line: int, index: Any, width: int) -> Any:
-        offset = builder.add(builder.mul(inputs, size(line)), index)
-        return builder.gep(array, [builder.mul(offset, size(width))])
+    def at(array: Any, line: int, strip: Any, lane: int, width: int) -> Any:
+        """In three moves, so that the first leaves the loop and the last is a displacement."""
+        for offset in builder.mul(inputs, size(line)), strip, size(lane):
+            array = builder.gep(array, [builder.mul(offset, size(width))])
+        return array
 
     sums = {
         (row, vector): cgutils.alloca_once_value(
@@ -152,9 +154,8 @@ def _sweep(
     with cgutils.for_range(builder, count) as loop:
         strip = builder.load(builder.gep(strips, [loop.index]))
         for lane, ((row, vector), register) in product(range(0, LANES, GROUP), sums.items()):
-            index = builder.add(strip, size(lane))
-            group = broadcast(builder, load_from(builder, at(codes, row, index, 1), _I32))
-            factors = load_from(builder, at(weights, vector, index, LANES), _WORDS)
+            group = broadcast(builder, load_from(builder, at(codes, row, strip, lane, 1), _I32))
+            factors = load_from(builder, at(weights, vector, strip, lane, LANES), _WORDS)
             builder.store(accumulate(builder, builder.load(register), group, factors), register)
     for (row, vector), register in sums.items():
         place = builder.gep(out, [size(row * TILE_OUTPUTS + vector * LANES)])
