@@ -7,11 +7,9 @@ import numpy as np
 
 from freshctr.export.graph import CONTRIB, DOUBLE, FLOAT, INT64, Graph
 from freshctr.logs import Column
-from freshctr.logs.ids import NO_BREAK_SPACE
+from freshctr.logs.ids import NO_BREAK_SPACE, ROUNDED, WIDENED
 
 _SPACE = r" \t-\r"
-_WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
-_ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
 
 
 def tidy(graph: Graph, text: str) -> str:
@@ -36,17 +34,17 @@ def tidy(graph: Graph, text: str) -> str:
         )
         trimmed = graph.add("Gather", pieces, 0, axis=1)
         whole = graph.add("Gather", _split(graph, trimmed, ".", maxsplit=1), 0, axis=1)
-        is_widened = matches(graph, trimmed, _WIDENED)
+        is_widened = matches(graph, trimmed, WIDENED)
         size = graph.cast(graph.add("Where", is_widened, whole, _texts(graph, "0")), DOUBLE)
         is_large = graph.add("GreaterOrEqual", graph.add("Abs", size), np.float64(2**53))
         mended = graph.refuse(
-            graph.add("Or", is_large, matches(graph, trimmed, _ROUNDED)),
+            graph.add("Or", is_large, matches(graph, trimmed, ROUNDED)),
             graph.add("Where", is_widened, whole, trimmed),
             "An id is a float too large to be exact; pass all its digits",
         )
         return graph.add("Reshape", graph.add("Slice", mended, [0], [-1]), graph.add("Shape", text))
 
-    untidy = f"(?s)[{_SPACE}].*|.*[{_SPACE}]|{_WIDENED}|{_ROUNDED}"
+    untidy = f"(?s)[{_SPACE}].*|.*[{_SPACE}]|{WIDENED}|{ROUNDED}"
     untidy += f"|.*[{NO_BREAK_SPACE}{''.join(_composing())}].*"
     return graph.repair(matches(graph, text, untidy), text, mend)
 

@@ -32,9 +32,9 @@ from freshctr.logs.limits import MAX_LIST_ITEMS
 
 NO_BREAK_SPACE = "\u00a0"
 # How an integer is written once a blank in its column, or a spreadsheet, has made it a float.
-_WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
-_ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
-_FLOAT_TEXT = re.compile(f"({_WIDENED})|{_ROUNDED}")
+WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
+ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
+_FLOAT_TEXT = re.compile(f"({WIDENED})|{ROUNDED}")
 _LONGEST_COMPOSED = 1000  # sorting a run of accents takes the square of its length
 _LOST_DIGITS = "is a float too large to be an exact id; save the column as text or integers"
 

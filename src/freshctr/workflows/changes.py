@@ -11,7 +11,7 @@ Change = Callable[[Recipe], dict[str, Any]]
 
 _RATES = ("learning_rate", "embedding_rate", "linear_rate")
 _MOST_EPOCHS, _MOST_DIM, _WIDEST = 8, 32, 512
-_BATCH_SIZES = 64, 8192
+_SMALLEST_BATCH = 64
 
 
 def _scaled(factor: float, *names: str) -> Change:
@@ -31,7 +31,7 @@ def _fewer_epochs(recipe: Recipe) -> dict[str, Any]:
 
 
 def _smaller_batches(recipe: Recipe) -> dict[str, Any]:
-    return {"batch_size": max(recipe.batch_size // 2, _BATCH_SIZES[0])}
+    return {"batch_size": max(recipe.batch_size // 2, _SMALLEST_BATCH)}
 
 
 def _larger_network(recipe: Recipe) -> dict[str, Any]:

@@ -41,9 +41,9 @@ _FROM_ROWS = {
     20_000_000: _LARGE | {"batch_size": 4096},
 }
 
-_EMBEDDING_FACTORS = {"fm": 1, "deepfm": 1}
+_WITH_FM_TERM = ("fm", "deepfm")
 """The FM term adds every embedding's noise straight to the logit. Other networks can go faster."""
-_USUAL_EMBEDDING_FACTOR = 10
+_FASTER_EMBEDDINGS = 10
 _LONE_LINEAR_RATE = 0.1
 """Beside embeddings the linear weights go slower, or they would leave those nothing to learn."""
 _LARGE_SWING = 0.2
@@ -54,8 +54,8 @@ _CHANCE_MARGIN = 2
 def default_recipe(rows: Rows, given: Recipe, threads: int | None = None) -> Recipe:
     """The recipe for some rows, with every setting that the user gave."""
     rules: dict[str, Any] = dict(_FROM_ROWS[max(size for size in _FROM_ROWS if size <= len(rows))])
-    factor = _EMBEDDING_FACTORS.get(given.model, _USUAL_EMBEDDING_FACTOR)
-    rules["embedding_rate"] = round(factor * rules["embedding_rate"], 3)
+    if given.model not in _WITH_FM_TERM:
+        rules["embedding_rate"] = round(_FASTER_EMBEDDINGS * rules["embedding_rate"], 3)
     if given.model == "lr":
         rules["linear_rate"] = _LONE_LINEAR_RATE
     is_open = "final_decay" not in given.model_fields_set

@@ -17,6 +17,7 @@ from freshctr.training.group import Group, current_group
 from freshctr.training.rows import Rows
 from freshctr.training.staging import first_rows
 from freshctr.training.store import cache_folder, row_bytes
+from freshctr.workflows.defaults import default_recipe
 
 LONG_LOG_BYTES = 2 * 10**9
 _TRIAL_ROWS = 2**18
@@ -76,7 +77,6 @@ def _note_time(reading: float, learning: float, config: Config) -> None:
 def _learning_seconds(rows: Rows, config: Config) -> float:
     """What counting and training take on some rows, without the costs of starting."""
     from freshctr.training.fit import fit  # `inspect` needs no torch.
-    from freshctr.workflows.defaults import default_recipe
 
     recipe = default_recipe(rows, config.recipe, config.threads)
     once = recipe.replace(epochs=1)
