@@ -9,8 +9,8 @@ from typing import Any
 
 import freshctr
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench import Size, bench
-from freshctr.assess.bench_process import footprint
+from freshctr.assess.bench.benchmark import Size, bench
+from freshctr.assess.bench.footprint import footprint
 from freshctr.assess.evaluate import evaluate
 from freshctr.config import Config
 from freshctr.logs import open_log

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import freshctr
-from freshctr.assess.bench_process import footprint
-from freshctr.assess.bench_timing import raw_batches, time_calls
+from freshctr.assess.bench.footprint import footprint
+from freshctr.assess.bench.timing import raw_batches, time_calls
 from freshctr.logs.synthetic import ad_log
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from freshctr.assess.bench import bench
+from freshctr.assess.bench.benchmark import bench
 from freshctr.config import Config, ModelName, Recipe, RunSettings
 from freshctr.errors import InputError
 from freshctr.logs import open_log

@@ -1,1 +1,1 @@
-"""Putting a model to work on a log: scores to a file, quality figures, and the gate."""
+"""Putting a model to work: scores to a file, quality figures, the gate, and serving costs."""

@@ -41,7 +41,7 @@ def bench(
     Gives its latency from raw values and from encoded ids, its size, and its memory and load time
     in a fresh process. Run it on a quiet machine like the one that will serve.
     """
-    from freshctr.assess.bench import BATCH_SIZES
+    from freshctr.assess.bench.benchmark import BATCH_SIZES
     from freshctr.cli.output import narrated, show
     from freshctr.logs import open_log
     from freshctr.workflows.bench import bench_document, checked_runtime, run_bench

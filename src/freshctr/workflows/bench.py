@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench import Benchmark, bench
+from freshctr.assess.bench.benchmark import Benchmark, bench
 from freshctr.errors import InputError
 from freshctr.logs import Log
 from freshctr.reports import (

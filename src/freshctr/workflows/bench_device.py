@@ -4,9 +4,9 @@ import torch
 
 from freshctr.artifact.checks import tensor
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench import Benchmark, Device
-from freshctr.assess.bench_rows import logged_rows, made_up_rows
-from freshctr.assess.bench_timing import Timing, encoded_batches, time_calls
+from freshctr.assess.bench.benchmark import Benchmark, Device
+from freshctr.assess.bench.rows import logged_rows, made_up_rows
+from freshctr.assess.bench.timing import Timing, encoded_batches, time_calls
 from freshctr.errors import InputError
 from freshctr.logs import Log
 from freshctr.scoring.model import Model

@@ -9,8 +9,8 @@ import pyarrow as pa
 from freshctr.artifact.manifest import Budget
 from freshctr.artifact.memory import memory
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench_onnx import ExportedGraph
-from freshctr.assess.bench_timing import raw_batches, time_calls
+from freshctr.assess.bench.exported import ExportedGraph
+from freshctr.assess.bench.timing import raw_batches, time_calls
 from freshctr.errors import InputError, NotMetError
 from freshctr.progress import notes
 from freshctr.reports import format_bytes, format_seconds

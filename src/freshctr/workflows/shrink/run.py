@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from freshctr.artifact.manifest import Budget
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench_rows import logged_values
+from freshctr.assess.bench.rows import logged_values
 from freshctr.config import Config, Recipe
 from freshctr.errors import InputError
 from freshctr.progress import notes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from freshctr.artifact.manifest import Budget
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench import Size
+from freshctr.assess.bench.benchmark import Size
 from freshctr.metrics import Difference
 from freshctr.reports import (
     Answer,

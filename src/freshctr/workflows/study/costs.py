@@ -6,9 +6,9 @@ import numpy as np
 
 from freshctr.artifact.memory import INDEX, memory_parts
 from freshctr.artifact.model import ENCODER, TABLE, Artifact
-from freshctr.assess.bench import Size
-from freshctr.assess.bench_process import footprint
-from freshctr.assess.bench_timing import time_encoded
+from freshctr.assess.bench.benchmark import Size
+from freshctr.assess.bench.footprint import footprint
+from freshctr.assess.bench.timing import time_encoded
 from freshctr.errors import FreshctrError, InputError
 from freshctr.progress import notes
 from freshctr.scoring.fused import FusedBackend

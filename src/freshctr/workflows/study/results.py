@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from freshctr.assess.bench import Size
-from freshctr.assess.bench_process import Footprint
-from freshctr.assess.bench_timing import Timing
+from freshctr.assess.bench.benchmark import Size
+from freshctr.assess.bench.footprint import Footprint
+from freshctr.assess.bench.timing import Timing
 from freshctr.config import PeriodUnit, Record
 from freshctr.logs import Schema
 from freshctr.metrics import Difference, Quality, ScoreBin

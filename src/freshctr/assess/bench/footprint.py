@@ -9,9 +9,9 @@ from pathlib import Path
 from freshctr.artifact.listing import Listing
 from freshctr.artifact.manifest import Manifest
 from freshctr.artifact.model import Artifact
-from freshctr.assess.bench_onnx import ExportedGraph
-from freshctr.assess.bench_rows import made_up_values
-from freshctr.assess.bench_timing import raw_batches
+from freshctr.assess.bench.exported import ExportedGraph
+from freshctr.assess.bench.rows import made_up_values
+from freshctr.assess.bench.timing import raw_batches
 from freshctr.config import Record
 from freshctr.errors import ModelError
 from freshctr.scoring.backends import Runtime

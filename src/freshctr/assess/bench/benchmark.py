@@ -1,4 +1,4 @@
-"""What a model costs to serve: its size, its latency and its share of a process."""
+"""Every cost of one model, measured in one go."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,10 +6,10 @@ from typing import Literal
 
 from freshctr.artifact.memory import INDEX, memory_parts
 from freshctr.artifact.model import TABLE, Artifact
-from freshctr.assess.bench_onnx import ExportedGraph
-from freshctr.assess.bench_process import Footprint, footprint
-from freshctr.assess.bench_rows import ROWS, logged_rows, made_up_rows
-from freshctr.assess.bench_timing import Timing, time_encoded, time_raw
+from freshctr.assess.bench.exported import ExportedGraph
+from freshctr.assess.bench.footprint import Footprint, footprint
+from freshctr.assess.bench.rows import ROWS, logged_rows, made_up_rows
+from freshctr.assess.bench.timing import Timing, time_encoded, time_raw
 from freshctr.config import Record
 from freshctr.logs import Log
 from freshctr.scoring.backends import Runtime

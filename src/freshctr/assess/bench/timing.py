@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from freshctr.assess.bench_onnx import ExportedGraph
+from freshctr.assess.bench.exported import ExportedGraph
 from freshctr.config import Record
 from freshctr.features.encoded import Encoded
 from freshctr.kernels.threads import in_parts
