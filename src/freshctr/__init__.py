@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from freshctr.recency import recency_weights as recency_weights
     from freshctr.scoring.model import Model as Model
     from freshctr.scoring.model import load as load
-    from freshctr.workflows.backtest import backtest as backtest
+    from freshctr.workflows.backtest.run import backtest as backtest
     from freshctr.workflows.shrink.run import shrink as shrink
     from freshctr.workflows.train import train as train
-    from freshctr.workflows.update import update as update
+    from freshctr.workflows.update.run import update as update
 
 __version__ = "0.1.0"
 
@@ -20,13 +20,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "FreshctrError": "errors",
     "Model": "scoring.model",
-    "backtest": "workflows.backtest",
+    "backtest": "workflows.backtest.run",
     "export_onnx": "export.write",
     "load": "scoring.model",
     "recency_weights": "recency",
     "shrink": "workflows.shrink.run",
     "train": "workflows.train",
-    "update": "workflows.update",
+    "update": "workflows.update.run",
 }
 __all__ = list(_HOMES)
 

@@ -20,7 +20,7 @@ from freshctr.training.device import DeviceLearner
 from freshctr.training.fit import fit
 from freshctr.training.machine import choose_device
 from freshctr.training.staging import stage
-from freshctr.workflows.bench_device import device_scorer, with_device
+from freshctr.workflows.bench.device import device_scorer, with_device
 
 RECIPE = Recipe(model="deepfm", dim=5, hidden=(8,), batch_size=100, min_count=3, epochs=1)
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))

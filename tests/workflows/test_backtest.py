@@ -11,7 +11,7 @@ from freshctr.cli import main
 from freshctr.errors import InputError
 from freshctr.logs import Log
 from freshctr.logs.synthetic import ad_log
-from freshctr.workflows.backtest_report import backtest_document
+from freshctr.workflows.backtest.report import backtest_document
 
 DAY_ROWS = 3000
 SETTINGS = {"model": "lr", "batch_size": 256, "epochs": 1, "threads": 1, "precision": "fp32"}

@@ -6,10 +6,11 @@ import freshctr
 from freshctr.config import Config, Recipe
 from freshctr.logs.synthetic import ad_log
 from freshctr.metrics import measure
-from freshctr.workflows import folds, search
-from freshctr.workflows.changes import changes_to_try
 from freshctr.workflows.defaults import default_recipe
 from freshctr.workflows.reading import read_new_log
+from freshctr.workflows.search import folds
+from freshctr.workflows.search import run as search
+from freshctr.workflows.search.changes import changes_to_try
 from freshctr.workflows.train import run_training
 
 COLUMNS = {"label": "click", "time": "time", "threads": 1}

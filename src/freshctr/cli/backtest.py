@@ -34,8 +34,8 @@ def backtest(
     from freshctr.reports import save_report
 
     with narrated(report):
-        from freshctr.workflows.backtest import FOLDS, run_backtest
-        from freshctr.workflows.backtest_report import backtest_document
+        from freshctr.workflows.backtest.report import backtest_document
+        from freshctr.workflows.backtest.run import FOLDS, run_backtest
 
         result = run_backtest(logs, config, scheme or (), FOLDS if folds is None else folds)
     if report:

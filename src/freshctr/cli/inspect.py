@@ -14,8 +14,8 @@ def inspect(logs: Logs, as_json: AsJson = False, report: Report = None, *, confi
     """
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
-    from freshctr.workflows.inspection import inspect_log
-    from freshctr.workflows.inspection_report import inspection_document
+    from freshctr.workflows.inspection.report import inspection_document
+    from freshctr.workflows.inspection.run import inspect_log
 
     with narrated(report):
         result = inspect_log(logs, config)

@@ -49,15 +49,15 @@ def shrink(
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
     from freshctr.training.group import joined
-    from freshctr.workflows.bench import checked_runtime
+    from freshctr.workflows.bench.run import checked_runtime
     from freshctr.workflows.shrink.limits import parse_budget
 
     budget = parse_budget(max_memory, max_p95, call_rows)
     check_writable(out)
     with narrated(report), joined(config.device) as group:
         teachers = [Artifact.read(folder) for folder in (teacher_folder, *(teacher or ()))]
+        from freshctr.workflows.shrink.report import shrink_document, shrink_summary
         from freshctr.workflows.shrink.run import run_shrink
-        from freshctr.workflows.shrink.summary import shrink_document, shrink_summary
 
         shrunk = run_shrink(teachers, logs, config, budget, runtime=checked_runtime(runtime))
     if not group.leads:

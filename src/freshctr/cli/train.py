@@ -25,8 +25,8 @@ def train(
 
     check_writable(out)
     with narrated(report), joined(config.device) as group:
-        from freshctr.workflows.summaries import training_document, training_summary
         from freshctr.workflows.train import run_training
+        from freshctr.workflows.train_report import training_document, training_summary
 
         trained = run_training(logs, config)
     if not group.leads:

@@ -49,8 +49,8 @@ def update(
     check_writable(out)
     with narrated(report), joined(config.device) as group:
         parent = Artifact.read(model, training=True)
-        from freshctr.workflows.update import run_update
-        from freshctr.workflows.update_summary import update_document, update_summary
+        from freshctr.workflows.update.report import update_document, update_summary
+        from freshctr.workflows.update.run import run_update
 
         updated = run_update(parent, logs, config, gate=limits, force=force)
     if not group.leads:

@@ -7,7 +7,7 @@ from freshctr.reports import Answer, Block, Column, Document, Note, Section, Tab
 from freshctr.reports.evaluation import AUC, CALIBRATION, LOG_LOSS, evaluation_document
 from freshctr.reports.values import Cell
 from freshctr.workflows.demo import MODEL, NEXT_DAY, PAST, REPORT, SCORES, SYNTHETIC, Demo
-from freshctr.workflows.summaries import columns_table, training_figures
+from freshctr.workflows.train_report import columns_table, training_figures
 
 _NEXT = {
     "See what is in a log": "inspect {past}",

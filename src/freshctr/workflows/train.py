@@ -20,7 +20,7 @@ from freshctr.training.record import recorded
 from freshctr.training.validation import validation_start
 from freshctr.workflows.defaults import default_recipe
 from freshctr.workflows.reading import read_new_log
-from freshctr.workflows.search import Trial, search
+from freshctr.workflows.search.run import Trial, search
 
 
 class Trained(NamedTuple):

@@ -16,7 +16,7 @@ from freshctr.progress import notes
 from freshctr.reports import format_bytes, format_seconds
 from freshctr.scoring.backends import Runtime
 from freshctr.scoring.model import Model
-from freshctr.workflows.bench import deployed
+from freshctr.workflows.bench.run import deployed
 
 _BYTES = {"": 1, "b": 1} | {
     f"{prefix}{binary}b": (1024 if binary else 1000) ** power

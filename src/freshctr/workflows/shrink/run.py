@@ -22,13 +22,13 @@ from freshctr.training.maturity import mature
 from freshctr.training.record import recorded
 from freshctr.training.rows import Rows
 from freshctr.training.teacher import key_lines
-from freshctr.workflows.bench import checked_runtime
+from freshctr.workflows.bench.run import checked_runtime
 from freshctr.workflows.reading import open_configured, read_rows
 from freshctr.workflows.shrink.judge import Judge, Trial, judge_teachers
 from freshctr.workflows.shrink.limits import Cost, describe, measure, not_met, parse_budget
+from freshctr.workflows.shrink.report import Shrunk, shrink_document
 from freshctr.workflows.shrink.search import Search, possible
 from freshctr.workflows.shrink.students import Student, shared_recipe
-from freshctr.workflows.shrink.summary import Shrunk, shrink_document
 from freshctr.workflows.shrink.teachers import Teachers, split
 from freshctr.workflows.shrink.workshop import Workshop
 from freshctr.workflows.shrink.worth import field_worths

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from freshctr.reports import Answer, Column, Table, format_bytes, format_seconds, non_dominated
 from freshctr.reports.evaluation import AUC, AUC_CHANGE, LOG_LOSS_CHANGE
 from freshctr.reports.values import Cell, in_line
+from freshctr.workflows.study.outcomes import Change, Outcome, change, leader, outcomes
 from freshctr.workflows.study.results import PlannedTable, Results
-from freshctr.workflows.study.summary import Change, Outcome, change, leader, outcomes
 from freshctr.workflows.study.tables import COSTS, VERDICT, cost_of, shown_name
 
 

@@ -15,11 +15,11 @@ from freshctr.workflows.study.costs import shapes, timed
 from freshctr.workflows.study.data import Source, checksums, cut, open_source, read_source
 from freshctr.workflows.study.folder import StudyFolder
 from freshctr.workflows.study.machine import this_machine
+from freshctr.workflows.study.outcomes import wanted_pairs
 from freshctr.workflows.study.plan import Setup, plan_study
 from freshctr.workflows.study.publish import publish
 from freshctr.workflows.study.results import Results, Run, pair
 from freshctr.workflows.study.spec import Study
-from freshctr.workflows.study.summary import wanted_pairs
 from freshctr.workflows.study.trainer import Trainer
 
 KILLED = "The process ended during this run, perhaps for want of memory."

@@ -26,8 +26,8 @@ from freshctr.workflows.study.answers import (
 )
 from freshctr.workflows.study.costs import shapes
 from freshctr.workflows.study.figures import frontiers, table_figure
+from freshctr.workflows.study.outcomes import contenders, outcomes
 from freshctr.workflows.study.results import Machine, Results, Run
-from freshctr.workflows.study.summary import contenders, outcomes
 from freshctr.workflows.study.tables import grid_table, heading
 
 _FEW_FILES = 3

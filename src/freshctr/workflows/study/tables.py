@@ -7,9 +7,9 @@ from freshctr.metrics import relative_improvement
 from freshctr.reports import Column, Table, format_bytes, format_seconds
 from freshctr.reports.evaluation import AUC, AUC_CHANGE, CALIBRATION, LOG_LOSS, LOG_LOSS_CHANGE
 from freshctr.reports.values import Cell
+from freshctr.workflows.study.outcomes import Change, Outcome, change, outcomes
 from freshctr.workflows.study.results import PlannedTable, Results
 from freshctr.workflows.study.spec import Measure
-from freshctr.workflows.study.summary import Change, Outcome, change, outcomes
 
 
 def _round_count(count: float) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 from freshctr.artifact.model import Artifact
 from freshctr.reports import Answer, Block, Document, KeyFigure, KeyFigures, Section
 from freshctr.reports.evaluation import evaluation_document
-from freshctr.workflows.summaries import serving_bytes, training_figures
-from freshctr.workflows.update import Updated
+from freshctr.workflows.train_report import serving_bytes, training_figures
+from freshctr.workflows.update.run import Updated
 
 
 def update_summary(updated: Updated, out: Path) -> dict[str, Any]:

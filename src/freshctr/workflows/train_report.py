@@ -20,7 +20,7 @@ from freshctr.reports import (
     format_bytes,
 )
 from freshctr.reports.values import Cell
-from freshctr.workflows.search import Trial
+from freshctr.workflows.search.run import Trial
 from freshctr.workflows.train import Trained
 
 

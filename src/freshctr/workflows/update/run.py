@@ -26,7 +26,7 @@ from freshctr.training.rows import Rows
 from freshctr.training.teacher import scorer
 from freshctr.training.validation import validation_start
 from freshctr.workflows.train import delivered, read_arguments
-from freshctr.workflows.update_reading import read_update
+from freshctr.workflows.update.reading import read_update
 
 _CHANGEABLE = {*TrainingSettings.model_fields, "min_count", "new_id_rate", "dropout"} - {
     "optimiser", "period", "keep_best",

@@ -25,7 +25,7 @@ from freshctr.reports.evaluation import (
     beyond_noise,
 )
 from freshctr.reports.values import Cell, in_line
-from freshctr.workflows.backtest import Backtest, Fold, Scheme
+from freshctr.workflows.backtest.run import Backtest, Fold, Scheme
 
 _SLOPE = "+.5f"
 _CHANGE_AXIS = Axis(LOG_LOSS_CHANGE.name, LOG_LOSS_CHANGE.format)

@@ -16,7 +16,7 @@ from freshctr.reports import (
 )
 from freshctr.reports.evaluation import FEW_ROWS, rate_format
 from freshctr.reports.values import Cell
-from freshctr.workflows.inspection import ColumnFacts, Inspection
+from freshctr.workflows.inspection.run import ColumnFacts, Inspection
 
 _LONGEST_EXAMPLE = 16
 

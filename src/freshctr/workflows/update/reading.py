@@ -18,7 +18,7 @@ from freshctr.training.maturity import mature
 from freshctr.training.record import record, unlearned
 from freshctr.training.rows import OUTCOMES, Rows, Store
 from freshctr.workflows.reading import open_configured, read_rows
-from freshctr.workflows.update_checks import departures, repetition
+from freshctr.workflows.update.checks import departures, repetition
 
 _READING = {"label", "time", "format", "weight", "impressions", "time_format", "timezone"}
 

@@ -14,9 +14,9 @@ from freshctr.metrics import Comparison, Quality
 from freshctr.progress import notes
 from freshctr.training.learner import OwnParts
 from freshctr.training.rows import Rows
-from freshctr.workflows.changes import Change, changes_to_try
 from freshctr.workflows.defaults import LARGE_ROWS, default_recipe
-from freshctr.workflows.folds import Fold, Scored, newest_folds
+from freshctr.workflows.search.changes import Change, changes_to_try
+from freshctr.workflows.search.folds import Fold, Scored, newest_folds
 
 _WORK = 20_000_000
 """The budget is counted in rows learned, not in seconds, so that a search repeats."""

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from freshctr.reports import Estimate
-from freshctr.workflows.study.summary import Change, pooled
+from freshctr.workflows.study.outcomes import Change, pooled
 
 
 def test_without_noise_in_the_rows_the_interval_is_students():

@@ -52,7 +52,7 @@ def run_bench(
         raise InputError(f"There is no device {device!r}: choose cpu or cuda.")
     if device == "cuda":
         from freshctr.training.machine import choose_device
-        from freshctr.workflows.bench_device import with_device
+        from freshctr.workflows.bench.device import with_device
 
         name, model = choose_device(device), Artifact.read(folder, training=True)
         result = run_bench(folder, log, runtime, **options)

@@ -19,9 +19,9 @@ from freshctr.logs.synthetic import ad_log
 from freshctr.reports import Answer, Table
 from freshctr.workflows.study import engine, trainer
 from freshctr.workflows.study.folder import StudyFolder
+from freshctr.workflows.study.outcomes import outcomes
 from freshctr.workflows.study.report import study_document
 from freshctr.workflows.study.spec import load_study
-from freshctr.workflows.study.summary import outcomes
 
 LOG = ad_log(10, 1000, drift=0.4)
 ODD = "=cmd<script>[red]"

@@ -1,0 +1,1 @@
+"""What recency gains, and how models age."""

@@ -1,0 +1,1 @@
+"""What a saved model costs to serve, as it would be deployed."""

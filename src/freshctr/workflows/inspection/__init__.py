@@ -1,0 +1,1 @@
+"""What `train` would make of a log."""
