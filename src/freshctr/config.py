@@ -299,6 +299,11 @@ class RunSettings(Record):
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 60.0
     """The least time between checkpoints."""
 
+    def check_order(self, order: str | None) -> None:
+        """Refuse to shuffle without the cache, which would mix only one window at a time."""
+        if order == "shuffled" and not self.cache:
+            raise InputError("Training with order shuffled needs the cache. Leave out --no-cache.")
+
 
 class Config(LogSettings, Recipe, RunSettings):
     """Every setting of a training run."""

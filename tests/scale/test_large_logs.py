@@ -23,7 +23,7 @@ from freshctr.training.group import Group
 from freshctr.training.rows import RUN, Block, Rows
 from freshctr.training.store import DiskStore, row_bytes
 from freshctr.training.table import LearningTable
-from freshctr.workflows import estimate
+from freshctr.workflows import defaults, estimate
 
 LOG = ad_log(6, 1000)
 RECIPE = Recipe(model="fm", dim=4, batch_size=100, shuffle_rows=500, epochs=1, order="time")
@@ -143,6 +143,19 @@ def test_a_long_log_gets_an_estimate_and_a_cache_that_cannot_fit_is_refused(
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=1000))
     with pytest.raises(TrainingError, match=r"has 1 kB free.*--cache-dir.*--no-cache"):
         estimate.foresee(log, schema, config, "text")
+
+
+def test_the_estimate_times_the_recipe_of_the_whole_log(tmp_path, monkeypatch, caplog):
+    timed = []
+    caplog.set_level(logging.INFO, "freshctr")
+    monkeypatch.setattr(estimate, "LONG_LOG_BYTES", 1000)
+    monkeypatch.setattr(estimate, "_TRIAL_ROWS", 1000)
+    monkeypatch.setitem(defaults._FROM_ROWS, 5000, defaults._LARGE)
+    monkeypatch.setattr(
+        "freshctr.training.fit.fit", lambda *a, **k: timed.append(a) or fit(*a, **k)
+    )
+    estimate.foresee(*opened(saved(tmp_path), model="lr"), "text")
+    assert {(len(rows) < 5000, recipe.batch_size) for rows, recipe in timed} == {(True, 2048)}
 
 
 def test_rows_past_the_four_billionth_are_stored_counted_and_numbered(tmp_path):

@@ -83,6 +83,11 @@ def test_the_log_is_read_once_and_given_settings_hold(log, monkeypatch):
     assert len(passes) == 1
 
 
+def test_without_the_cache_weights_are_tried_in_time_order(log):
+    result = freshctr.backtest(log[: 3 * DAY_ROWS], schemes="exp", cache=False, **SETTINGS)
+    assert [(s.name, s.order) for s in result.schemes] == [("none", "time"), ("exp", "time")]
+
+
 def test_periods_without_clicks_are_neither_learned_alone_nor_ranked(log):
     clicks = log["click"].to_numpy().copy()
     clicks[: 4 * DAY_ROWS] = clicks[6 * DAY_ROWS :] = 0

@@ -4,6 +4,7 @@ import pytest
 
 import freshctr
 from freshctr.config import Config, Recipe
+from freshctr.logs import Column
 from freshctr.logs.synthetic import ad_log
 from freshctr.metrics import measure
 from freshctr.workflows.defaults import default_recipe
@@ -35,8 +36,7 @@ def fits(monkeypatch):
 def test_defaults_follow_the_size_and_keep_what_was_given(rows):
     chosen = default_recipe(rows, Recipe.parse({"dim": 16, "order": "shuffled"}))
     assert (chosen.dim, chosen.batch_size, chosen.recency) == (16, 256, "linear")
-    many = rows.of(np.tile(rows.runs, 200))
-    chosen = default_recipe(many, Recipe(final_decay=0.3))
+    chosen = default_recipe(rows, Recipe(), size=200 * len(rows))
     assert (chosen.batch_size, chosen.epochs, chosen.recency) == (2048, 1, "none")
 
 
@@ -50,11 +50,20 @@ def test_rates_stay_up_to_the_end_only_where_the_click_rate_swings(rows):
 def test_no_change_touches_a_given_setting_but_auto_is_open(rows):
     given = Recipe.parse({"epochs": 2, "order": "time", "linear_rate": 0.1, "recency": "auto"})
     recipe = default_recipe(rows, given)
-    changed = [change(recipe) for change in changes_to_try(recipe, given, has_numbers=False)]
+    only_ids = rows.reading(rows.schema.replace(columns=[Column(name="ad", kind="id")]))
+    changed = [change(recipe) for change in changes_to_try(recipe, given, only_ids)]
     names = {name for settings in changed for name in settings}
     assert not names & {"epochs", "order", "linear_rate", "number_inputs"}
     assert {"recency", "dim", "batch_size", "learning_rate"} <= names
     assert changed.count({"recency": "linear"}) == 1
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_rows_are_shuffled_only_with_the_cache(cache):
+    rows = read_new_log(ad_log(2, 200), Config.parse(COLUMNS | {"cache": cache}))
+    recipe = default_recipe(rows, Recipe())
+    orders = {change(recipe).get("order") for change in changes_to_try(recipe, Recipe(), rows)}
+    assert ("shuffled" in orders) == cache
 
 
 def test_a_search_repeats_within_its_budget_and_never_learns_the_last_day(rows, fits):

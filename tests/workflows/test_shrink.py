@@ -8,11 +8,11 @@ from freshctr.artifact.manifest import Budget
 from freshctr.artifact.memory import memory
 from freshctr.config import Config, Recipe
 from freshctr.logs.synthetic import ad_log
+from freshctr.metrics.formulas import sigmoid
 from freshctr.scoring.model import Model
 from freshctr.training.inherit import inherit
 from freshctr.training.learner import Learner
 from freshctr.training.survey import survey
-from freshctr.training.validation import sigmoid
 from freshctr.workflows.reading import read_new_log
 from freshctr.workflows.shrink import limits, teachers, workshop
 from freshctr.workflows.shrink.limits import parse_budget

@@ -16,6 +16,7 @@ from freshctr.assess.gate import Gate
 from freshctr.errors import InputError, ModelError, NotMetError, TrainingError
 from freshctr.logs import open_log
 from freshctr.logs.synthetic import ad_log
+from freshctr.training import survey
 
 ROWS = 3000
 SMALL = {"model": "deepfm", "dim": 4, "hidden": "8", "batch_size": 256, "epochs": 1}
@@ -264,6 +265,28 @@ def test_the_gate_learns_the_held_back_rows_only_if_it_passes(model):
         update(model, days(4, rows=20), gate=True)
     with pytest.raises(NotMetError, match="has trained on"):
         update(model, days(3).sample(frac=0.9, random_state=0), gate=True, force=True)
+
+
+def test_an_evening_that_the_gate_held_back_does_not_set_the_level(model):
+    log = days(4)
+    log.loc[2550:, "click"] = days(4, click_rate=0.3).click
+    still = dict.fromkeys(["learning_rate", "embedding_rate", "linear_rate"], 1e-12)
+    updated = update(model, log, gate=Gate(tolerance=1, calibration=(0, 9)), **still)
+    assert 0.9 < updated.predict(log).mean() / log.click.mean() < 1
+
+
+def test_the_checks_keep_to_the_threads_given(model, monkeypatch):
+    asked = []
+    monkeypatch.setattr(survey, "thread_count", lambda threads: asked.append(threads) or 1)
+    update(model, days(4))
+    assert asked == [1]
+
+
+def test_a_shuffled_model_needs_the_cache_to_go_on():
+    shuffled = train(days(0, 2, rows=500), order="shuffled")
+    for job in (freshctr.update, freshctr.shrink):
+        with pytest.raises(InputError, match="shuffled needs the cache"):
+            job(shuffled, days(2), cache=False)
 
 
 def test_the_gate_allows_for_a_busy_evening_that_both_models_miss(model):

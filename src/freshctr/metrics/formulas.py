@@ -7,6 +7,11 @@ SMALLEST_PROBABILITY = float(np.finfo(np.float32).eps)
 """Losses clip probabilities this far from 0 and 1, as scikit-learn does for float32."""
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """Logits to probabilities, without overflow."""
+    return np.exp(-np.logaddexp(0, -logits))
+
+
 def losses(probability: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The log loss of each probability if its row is a click, and if it is not."""
     clipped = np.asarray(probability, np.float64).clip(

@@ -15,12 +15,11 @@ from freshctr.artifact.table import Table, TableFormat
 from freshctr.config import Recipe
 from freshctr.errors import InputError, TrainingError
 from freshctr.features.encoded import Encoded
-from freshctr.metrics.formulas import cross_entropy, mean_kl
+from freshctr.metrics.formulas import cross_entropy, mean_kl, sigmoid
 from freshctr.scoring.backends import open_backend
 from freshctr.scoring.lookup import gather
 from freshctr.training.fit import Fitted
 from freshctr.training.learner import Learner
-from freshctr.training.validation import sigmoid
 
 MOST_QUANTISATION_LOSS = 0.001
 """The mean KL divergence, as a share of the log loss, up to which `auto` takes INT8."""

@@ -58,6 +58,7 @@ def fit(
     start: Artifact | None = None,
     teacher: np.ndarray | None = None,
     validation: Rows | None = None,
+    level_on: Rows | None = None,
     own: OwnParts | None = None,
     prepare: Callable[[Learner], None] | None = None,
     checkpoints: Checkpoints | None = None,
@@ -73,6 +74,7 @@ def fit(
             read with its schema, and the recipe must give its network and table the same form.
         teacher: A teacher's logits, by each row's number in its store.
         validation: Later rows to score `recipe.checks` times an epoch.
+        level_on: The rows whose newest day sets the level, if `rows` are only the end of them.
         own: A user's network or loss.
         prepare: Called once on the untrained learner, to set its first weights.
         checkpoints: Where to keep a checkpoint, and to look for one of this very fit.
@@ -111,7 +113,7 @@ def fit(
             watch = None if validation is None else Watch(working, validation, rows)
             quality = _learn(working, feed, epoch_rows, teacher, watch, checkpoints)
             quality, curve = (watch.finish(), tuple(watch.checks)) if watch else (quality, ())
-        learner.offset = levelled_offset(learner, rows)
+        learner.offset = levelled_offset(learner, level_on or rows)
         return Fitted(learner, memory, history, rows.unit, sample, quality, curve)
 
 

@@ -5,8 +5,8 @@ evenings are busy.
 """
 
 import numpy as np
-import torch
 
+from freshctr.metrics.formulas import sigmoid
 from freshctr.recency import DAY
 from freshctr.training.learner import Learner
 from freshctr.training.rows import Block, Rows, Sampler
@@ -33,8 +33,7 @@ def levelled_offset(learner: Learner, rows: Rows) -> float:
         return learner.offset
     logits, shift = learner.logits(learner.encoder.encode(sample.keys)).astype(float), 0.0
     for _ in range(4):
-        scores = torch.sigmoid(torch.from_numpy(logits + shift)).numpy()
-        mean = np.average(scores, weights=weights).clip(1e-12, 1 - 1e-12)
+        mean = np.average(sigmoid(logits + shift), weights=weights).clip(1e-12, 1 - 1e-12)
         shift += np.log(clicks / (traffic - clicks) * (1 - mean) / mean)
     evidence *= 1 - clicks / traffic
     return learner.offset + float(shift * evidence / (evidence + _USUAL_ERROR**-2))

@@ -14,12 +14,12 @@ import torch
 
 from freshctr.errors import TrainingError
 from freshctr.metrics import Scores
+from freshctr.metrics.formulas import sigmoid
 from freshctr.training.batches import Batch, Feed
 from freshctr.training.checkpoint import Checkpoints, Keeper, Resumable
 from freshctr.training.group import Group
 from freshctr.training.learner import Learner
 from freshctr.training.rows import Rows
-from freshctr.training.validation import sigmoid
 
 _STRETCH = 32
 

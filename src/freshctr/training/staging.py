@@ -43,8 +43,7 @@ def stage(
     cache, cache_dir = run.cache, cache_dir or run.cache_dir
     layout, group = KeyLayout(schema, id_format), current_group(run.device)
     whole, spare = Share(log, schema), helpers(thread_count(run.threads))
-    if not cache and getattr(run, "order", None) == "shuffled":
-        raise InputError("--order shuffled needs the cache. Leave out --no-cache.")
+    run.check_order(getattr(run, "order", None))
     if group.size > 1:
         _require_shareable(group, (schema, id_format, whole.size), cache)
     store: DiskStore | LogStore

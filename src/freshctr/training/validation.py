@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from freshctr.metrics import Quality, Scores
+from freshctr.metrics.formulas import sigmoid
 from freshctr.training.learner import Learner
 from freshctr.training.level import levelled_offset
 from freshctr.training.rows import Block, Rows
@@ -28,11 +29,6 @@ def validation_start(rows: Rows) -> int:
     if len(starts) and size - starts[-1] <= _MOST_SHARE * size:
         return int(starts[-1])
     return int(size * (1 - _USUAL_SHARE))
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """Logits to probabilities, without overflow."""
-    return np.exp(-np.logaddexp(0, -logits))
 
 
 def scored(learner: Learner, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:

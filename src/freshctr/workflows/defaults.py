@@ -51,9 +51,12 @@ _LARGE_SWING = 0.2
 _CHANCE_MARGIN = 2
 
 
-def default_recipe(rows: Rows, given: Recipe, threads: int | None = None) -> Recipe:
-    """The recipe for some rows, with every setting that the user gave."""
-    rules: dict[str, Any] = dict(_FROM_ROWS[max(size for size in _FROM_ROWS if size <= len(rows))])
+def default_recipe(
+    rows: Rows, given: Recipe, threads: int | None = None, size: int | None = None
+) -> Recipe:
+    """The recipe for some rows, or for `size` like them, with every setting that the user gave."""
+    size = size or len(rows)
+    rules: dict[str, Any] = dict(_FROM_ROWS[max(least for least in _FROM_ROWS if least <= size)])
     if given.model not in _WITH_FM_TERM:
         rules["embedding_rate"] = round(_FASTER_EMBEDDINGS * rules["embedding_rate"], 3)
     if given.model == "lr":

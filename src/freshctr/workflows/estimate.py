@@ -47,7 +47,7 @@ def foresee(
         passes = 1 if config.cache else _PASSES_WITHOUT_CACHE
         reading = passes * seconds["Reading"] / share / min(group.size, len(log.files))
         with suppress(InputError):  # The first rows may have no click.
-            _note_time(reading, _learning_seconds(rows, config) / share / group.size, config)
+            _note_time(reading, _learning_seconds(rows, round(count), config) / group.size, config)
 
 
 def _note_disk(needed: float, config: Config, group: Group) -> None:
@@ -74,16 +74,16 @@ def _note_time(reading: float, learning: float, config: Config) -> None:
     )
 
 
-def _learning_seconds(rows: Rows, config: Config) -> float:
-    """What counting and training take on some rows, without the costs of starting."""
+def _learning_seconds(rows: Rows, size: int, config: Config) -> float:
+    """What counting and training take on `size` rows like these, without the costs of starting."""
     from freshctr.training.fit import fit  # `inspect` needs no torch.
 
-    recipe = default_recipe(rows, config.recipe, config.threads)
+    recipe = default_recipe(rows, config.recipe, config.threads, size)
     once = recipe.replace(epochs=1)
     with _timed_tasks() as seconds:
         for part in (rows[:_WARM_UP_ROWS], rows):
             fit(part, once, threads=config.threads)
-    return 2 * seconds["Counting"] + recipe.epochs * seconds["Training"]
+    return (2 * seconds["Counting"] + recipe.epochs * seconds["Training"]) * size / len(rows)
 
 
 @contextmanager

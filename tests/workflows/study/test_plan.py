@@ -7,7 +7,7 @@ from freshctr.metrics import relative_improvement
 from freshctr.workflows.study.plan import plan_study
 from freshctr.workflows.study.spec import Split, load_study, shipped_names
 
-REPOSITORY = Path(__file__).parents[2]
+REPOSITORY = Path(__file__).parents[3]
 
 
 def planned(source, **given):

@@ -17,6 +17,7 @@ from freshctr.cli import main
 from freshctr.logs.layouts import AVAZU_IDS
 from freshctr.logs.synthetic import ad_log
 from freshctr.reports import Answer, Table
+from freshctr.training import survey
 from freshctr.workflows.study import engine, trainer
 from freshctr.workflows.study.folder import StudyFolder
 from freshctr.workflows.study.outcomes import outcomes
@@ -160,6 +161,13 @@ def test_a_study_does_only_what_its_folder_lacks(copied, fits):
     assert not fits
     assert len(run(copied, STUDY | {"seeds": [1, 2, 3]}, "moved.csv").runs) == 15
     assert [(r.model, r.seed) for r in fits] == [("fm", 3), ("deepfm", 3), ("lr", 3)]
+
+
+def test_a_study_keeps_to_the_threads_given(copied, fits, monkeypatch):
+    asked = []
+    monkeypatch.setattr(survey, "thread_count", lambda threads: asked.append(threads) or 1)
+    run(copied, STUDY | {"seeds": [3], "grid": {"model": ["lr"]}, "against": None})
+    assert asked == [1]
 
 
 def test_other_rows_are_not_taken_for_finished_ones(copied, fits):
@@ -329,5 +337,6 @@ def test_what_cannot_work_is_refused_with_its_cause(copied, capsys):
     assert "no day to learn" in refusal(
         "serving", log, "--out", out, "--until", "2025-03-03", "--period", "day"
     )
+    assert "needs the cache" in refusal("recency", log, "--out", out, "--no-cache")
     with StudyFolder(out).locked():
         assert "Another study is running" in refusal("--out", out, "--rebuild")

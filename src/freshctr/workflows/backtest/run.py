@@ -105,7 +105,7 @@ def run_backtest(
     """Read the log once, and fit each scheme for each fold."""
     if folds < 1:
         raise InputError(f"A backtest needs at least one fold, not {folds}.")
-    trials = [_Trial(name, recipe) for name, recipe in _recipes(config.recipe, schemes).items()]
+    trials = [_Trial(name, recipe) for name, recipe in _recipes(config, schemes).items()]
     rows = mature(read_new_log(data, config), config.maturity)
     for period in _scored_periods(rows, folds):
         past, later = rows.between(last=period - 1), rows.between(period)
@@ -136,16 +136,17 @@ def run_backtest(
     )
 
 
-def _recipes(given: Recipe, schemes: Sequence[str]) -> dict[str, Recipe]:
+def _recipes(config: Config, schemes: Sequence[str]) -> dict[str, Recipe]:
     """The baseline and its rivals.
 
     Unless an order is given, weights are tried on shuffled rows, as in the recency paper, and time
-    order, which also favours recent rows, is one more rival.
+    order, which also favours recent rows, is one more rival. Without the cache there is no other.
     """
+    given = config.recipe
     if "auto" in schemes:
         raise InputError("A backtest compares fixed schemes; name one such as linear, not auto.")
     named = [*schemes, given.recency] if given.recency != "auto" else schemes
-    order = given.order if "order" in given.model_fields_set else None
+    order = given.order if "order" in given.model_fields_set or not config.cache else None
     recipes = {
         scheme: given.replace(recency=scheme, order=order or "shuffled")
         for scheme in ("none", *(named or RECENCY_SCHEMES))

@@ -5,6 +5,7 @@ from typing import Any
 
 from freshctr.config import Recipe
 from freshctr.networks import NETWORKS
+from freshctr.training.rows import Rows
 
 Change = Callable[[Recipe], dict[str, Any]]
 """Gives the settings that it would change, with their new values."""
@@ -71,10 +72,12 @@ _CHANGES: list[Change] = [
 ]
 
 
-def changes_to_try(recipe: Recipe, given: Recipe, has_numbers: bool) -> list[Change]:
-    """Those that leave the `given` settings alone, and would make a difference."""
+def changes_to_try(recipe: Recipe, given: Recipe, rows: Rows) -> list[Change]:
+    """Those that leave the `given` settings alone, and would make a difference on these rows."""
     fixed = {name for name in given.model_fields_set if getattr(given, name) != "auto"}
-    if not has_numbers:
+    if rows.store.in_sequence:
+        fixed.add("order")
+    if all(column.kind != "number" for column in rows.schema.columns):
         fixed.add("number_inputs")
     if not NETWORKS[recipe.model].embeds:
         fixed |= {"dim", "hidden", "embedding_rate"}

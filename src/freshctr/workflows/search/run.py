@@ -45,8 +45,7 @@ def search(
 ) -> tuple[Recipe, list[Trial]]:
     """The best recipe found, and all that was tried."""
     recipe = default_recipe(rows, given, threads)
-    has_numbers = any(column.kind == "number" for column in rows.schema.columns)
-    changes = changes_to_try(recipe, given, has_numbers)
+    changes = changes_to_try(recipe, given, rows)
     one_pass, budget = _work(rows, recipe), float(_WORK)
     if len(rows) >= LARGE_ROWS:
         budget = _PASSES_OF_A_LARGE_LOG * one_pass

@@ -98,7 +98,7 @@ def run_shrink(
         return rows.group.agreed(measure(artifact, raw, budget, runtime))
 
     earlier, later = split(rows, teachers)
-    recipe = shared_recipe(model.manifest.recipe, given, rows)
+    recipe = shared_recipe(model.manifest.recipe, given, rows, config.threads)
     learned = earlier if recipe.keep_best else rows
     final = Workshop(learned, Teachers(teachers, rows, config), recipe, config, budget.max_memory)
     can_fit = possible(replace(final, rows=earlier), given, budget, cost)
@@ -140,6 +140,8 @@ def _read(
         raise InputError(
             f"A student reads ids as its teacher does, which is as {recipe.id_format}."
         )
+    for teacher in teachers:
+        config.check_order(teacher.manifest.recipe.order)
     log = open_configured(data, config)
     rows = read_rows(log, manifest.log, config, recipe.id_format, manifest.period)
     for teacher in teachers:

@@ -96,7 +96,7 @@ def is_embedded(model: ModelName) -> bool:
     return NETWORKS[model].embeds
 
 
-def shared_recipe(teacher: Recipe, given: Recipe, rows: Rows) -> Recipe:
+def shared_recipe(teacher: Recipe, given: Recipe, rows: Rows, threads: int | None = None) -> Recipe:
     """The teacher's settings, which were tuned to the log, under those that the user gave.
 
     Settings for another kind of table or optimiser would not suit, so those give way to defaults.
@@ -107,4 +107,4 @@ def shared_recipe(teacher: Recipe, given: Recipe, rows: Rows) -> Recipe:
         kept = kept - {"embedding_rate"}
     settings = {name: getattr(teacher, name) for name in kept}
     settings |= {name: getattr(given, name) for name in given.model_fields_set}
-    return default_recipe(rows, Recipe.parse(settings))
+    return default_recipe(rows, Recipe.parse(settings), threads)

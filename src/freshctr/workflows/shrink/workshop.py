@@ -13,6 +13,7 @@ from freshctr.artifact.model import Artifact
 from freshctr.config import Config, Recipe
 from freshctr.features.budget import OWNER_BYTES, Worth, spread
 from freshctr.features.plan import plan_encoder
+from freshctr.metrics.formulas import sigmoid
 from freshctr.scoring.backends import open_backend
 from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.convert import to_artifact
@@ -23,7 +24,6 @@ from freshctr.training.machine import configured
 from freshctr.training.renewal import Memory
 from freshctr.training.rows import Rows
 from freshctr.training.survey import Survey, survey
-from freshctr.training.validation import sigmoid
 from freshctr.workflows.shrink.students import Student
 from freshctr.workflows.shrink.teachers import Teachers
 

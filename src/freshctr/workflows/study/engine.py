@@ -48,6 +48,8 @@ class _Session:
         files, self._digest = checksums(source)
         self._study, self._folder = source.study, folder
         self._plan = plan_study(source.study, self._digest)
+        for setup in self._plan.setups.values():
+            source.config.check_order(setup.given.order)
         rows, self._data = read_source(source, files)
         splits = dict.fromkeys(setup.split for setup in self._plan.setups.values())
         self._cuts = {split: cut(rows, split, self._data) for split in splits}

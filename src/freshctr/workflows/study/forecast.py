@@ -109,9 +109,6 @@ class _Sizer:
         self._config = source.config
         self._sample, self.rows, self.loading_seconds = _first_rows(source)
         self.key_bytes = 4 * (self._sample.layout.size + len(OUTCOMES))
-        # Repeating the runs gives a view of the log's size, which is what the defaults go by.
-        copies = max(round(self.rows / len(self._sample)), 1)
-        self._whole = self._sample.of(np.tile(self._sample.runs, copies))
         self._probes: dict[str, _Probe] = {}
         self.files: dict[str, float] = {}
         """The bytes of each file that the study would keep."""
@@ -120,7 +117,7 @@ class _Sizer:
         setups = [setup for fit in fits for setup in fit]
         need = Need(name=setups[0].name, fits=len(fits), runs=len(setups))
         try:
-            recipe = resolve(setups[0], self._whole)
+            recipe = resolve(setups[0], self._sample, self._config.threads, self.rows)
             probe, table_rows = self._probe(recipe), self._table_rows(recipe)
         except FreshctrError as error:
             return need.replace(error=str(error))
@@ -166,7 +163,7 @@ class _Sizer:
 
     def _table_rows(self, recipe: Recipe) -> int:
         """By Heaps' law, whose exponent is the share of a field's ids that were seen once."""
-        census = survey(self._sample).census
+        census = survey(self._sample, threads=self._config.threads).census
         encoder = plan_encoder(self._sample.layout, census, recipe.replace(min_count=1))
         growth, least, rows = self.rows / len(self._sample), recipe.min_count, 0.0
         for field in encoder.fields:

@@ -34,9 +34,9 @@ from freshctr.workflows.study.plan import PRECISIONS, Setup, digest
 from freshctr.workflows.study.results import Drift, Mark, Measured, Steps
 
 
-def resolve(setup: Setup, rows: Rows) -> Recipe:
-    """The recipe of a run that learns from `rows`."""
-    return default_recipe(rows, setup.given) if setup.defaults else setup.given
+def resolve(setup: Setup, rows: Rows, threads: int | None, size: int | None = None) -> Recipe:
+    """The recipe of a run that learns from `rows`, or from `size` rows like them."""
+    return default_recipe(rows, setup.given, threads, size) if setup.defaults else setup.given
 
 
 class Trainer:
@@ -48,7 +48,7 @@ class Trainer:
 
     def fit(self, setup: Setup, cut: Cut) -> tuple[Fitted, Steps]:
         teacher = self._teaching(setup.teacher, cut.train) if setup.teacher else None
-        recipe = resolve(setup, cut.train)
+        recipe = resolve(setup, cut.train, self._config.threads)
         place = self._folder.path / "checkpoints" / setup.fit / "fit"
         checkpoints = Checkpoints(place, self._config.checkpoint_seconds)
         others = {"teacher": teacher, "validation": cut.validation, "checkpoints": checkpoints}
@@ -60,7 +60,7 @@ class Trainer:
         self, setup: Setup, cut: Cut, fitted: Fitted, steps: Steps
     ) -> tuple[Recipe, Measured]:
         """A run's whole recipe and its figures, in its own precision."""
-        wanted = resolve(setup, cut.train)
+        wanted = resolve(setup, cut.train, self._config.threads)
         recipe = fitted.learner.recipe.replace(**{k: getattr(wanted, k) for k in PRECISIONS})
         with configured(thread_count(self._config.threads), recipe.seed):
             recipe, model = self._served(setup, fitted, recipe)

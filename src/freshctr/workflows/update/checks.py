@@ -10,7 +10,7 @@ from freshctr.features.keys import MISSING
 from freshctr.features.numbers import present_values
 from freshctr.recency import DAY, period_label, period_start
 from freshctr.training.record import overlap
-from freshctr.training.rows import Rows
+from freshctr.training.rows import Block, Rows
 from freshctr.training.survey import survey
 from freshctr.training.teacher import scorer
 from freshctr.workflows.checks import new_leaks
@@ -49,16 +49,17 @@ def repetition(model: Artifact, rows: Rows) -> str | None:
     )
 
 
-def departures(model: Artifact, rows: Rows, new: Seen) -> Iterator[str]:
+def departures(model: Artifact, rows: Rows, new: Seen, threads: int | None) -> Iterator[str]:
     """A sentence for each way in which some rows, with the record `new`, are unlike the past."""
     yield from _far_dates(model, rows)
     if model.seen is not None:
         past = _typical(model.seen)[-RECENT_PERIODS:]
         yield from _click_rates(model.seen.periods[past], new.periods[_typical(new)], rows)
         yield from _few(list(_missing_shares(model.seen, past, new, rows)))
-    yield from _few(list(_strange_values(model, rows)))
+    sample = survey(rows, model.manifest.recipe.max_rows, threads).sample
+    yield from _few(list(_strange_values(model, rows, sample.keys)))
     yield from _few(list(new_leaks(rows)))
-    yield from _unrelated_labels(model, rows)
+    yield from _unrelated_labels(model, rows, sample)
 
 
 def _label(rows: Rows, period: int) -> str:
@@ -130,10 +131,9 @@ def _span(values: np.ndarray, style: str) -> str:
     return " to ".join(dict.fromkeys(format(end, style) for end in (values.min(), values.max())))
 
 
-def _strange_values(model: Artifact, rows: Rows) -> Iterator[str]:
+def _strange_values(model: Artifact, rows: Rows, new: np.ndarray) -> Iterator[str]:
     """Columns that were settled and now hold other things: swapped, recoded or in a new unit."""
     past = (model.state or {})["sample"]
-    new = survey(rows, model.manifest.recipe.max_rows).sample.keys
     for column in rows.schema.columns:
         line, is_number = rows.layout.lines[column.name][0], column.kind == "number"
         earlier, later = np.array_split(past[line], 2)
@@ -145,12 +145,10 @@ def _strange_values(model: Artifact, rows: Rows) -> Iterator[str]:
             yield f"In column {column.name!r}, {now:.0%} of the values are unlike any before."
 
 
-def _unrelated_labels(model: Artifact, rows: Rows) -> Iterator[str]:
+def _unrelated_labels(model: Artifact, rows: Rows, sample: Block) -> Iterator[str]:
     """Labels joined to the wrong rows. No gate sees that: a model that learns them fits them."""
-    recipe = model.manifest.recipe
-    sample = survey(rows, recipe.max_rows).sample
     scores = scorer([model], rows, threads=1)(sample).astype(float)
-    scores /= scores + (1 - scores) * recipe.sampled_rate
+    scores /= scores + (1 - scores) * model.manifest.recipe.sampled_rate
     weights = sample.views.astype(float)
     rate, mean = (np.average(each, weights=weights) for each in (sample.label, scores))
     spread = weights @ (scores / mean - 1) ** 2

@@ -53,7 +53,7 @@ def read_update(model: Artifact, data: Any, config: Config, recipe: Recipe, forc
     if reason := repetition(model, rows):
         remedy = "Give only the new rows, or update the model from before it learned these."
         _stop([reason], remedy, force)
-    _stop(list(departures(model, rows, seen)), "Mend the log.", force)
+    _stop(list(departures(model, rows, seen, config.threads)), "Mend the log.", force)
     _note_lost_rows(model, given)
     return NewRows(rows, seen, skipped)
 

@@ -20,7 +20,6 @@ from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.convert import to_artifact
 from freshctr.training.fit import fit
 from freshctr.training.learner import OwnParts
-from freshctr.training.level import levelled_offset
 from freshctr.training.record import overlap
 from freshctr.training.rows import Rows
 from freshctr.training.teacher import scorer
@@ -97,17 +96,21 @@ def run_update(
 ) -> Updated:
     """Learn the rows that are new. With a gate, the newest are first used to judge the rest."""
     recipe = _recipe(parent, config, own)
+    config.check_order(recipe.order)
     new = read_update(parent, data, config, recipe, force)
     if new.seen is None:
         return Updated(parent, parent, 0, new.skipped)
 
-    def learned(start: Artifact, rows: Rows, stage: str) -> Artifact:
-        checkpoints = Checkpoints.of(config, stage)
+    def learned(start: Artifact, rows: Rows, stage: str, level_on: Rows | None = None) -> Artifact:
         fitted = fit(
-            rows, recipe, start=start, own=own, checkpoints=checkpoints, threads=config.threads
+            rows,
+            recipe,
+            start=start,
+            level_on=level_on,
+            own=own,
+            checkpoints=Checkpoints.of(config, stage),
+            threads=config.threads,
         )
-        if stage == "fit" and rows is not new.rows:  # The held-back rows may be only an evening.
-            fitted.learner.offset = levelled_offset(fitted.learner, new.rows)
         return _as_child(to_artifact(fitted), parent)
 
     start, rows, evaluation = parent, new.rows, None
@@ -119,7 +122,7 @@ def run_update(
             if checkpoints := Checkpoints.of(config):
                 checkpoints.discard()
             return refused
-    child = learned(start, rows, "fit")
+    child = learned(start, rows, "fit", new.rows)  # The held-back rows may be only an evening.
     child = replace(child, seen=parent.seen.plus(new.seen) if parent.seen else new.seen)
     return Updated(parent, child, len(new.rows), new.skipped, evaluation)
 
