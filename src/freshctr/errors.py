@@ -34,5 +34,5 @@ class NotMetError(FreshctrError):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, naming the nearest of `known` if any is near."""
-    nearest = get_close_matches(name, list(known), n=1, cutoff=0.5)
+    nearest = get_close_matches(name, list(known), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -11,7 +11,7 @@ import typer
 
 import freshctr
 from freshctr.cli.app import app
-from freshctr.cli.examples import EXAMPLES
+from freshctr.cli.help import EXAMPLES
 from freshctr.config import Config
 from freshctr.logs.synthetic import ad_log
 from freshctr.workflows import search

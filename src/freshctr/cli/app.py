@@ -12,8 +12,8 @@ from freshctr.cli.bench import bench
 from freshctr.cli.demo import demo
 from freshctr.cli.download import download
 from freshctr.cli.evaluate import evaluate
-from freshctr.cli.examples import epilog
 from freshctr.cli.export import export
+from freshctr.cli.help import Command, epilog
 from freshctr.cli.inspect import inspect
 from freshctr.cli.predict import predict
 from freshctr.cli.promote import promote
@@ -26,6 +26,10 @@ from freshctr.cli.update import update
 from freshctr.errors import FreshctrError
 
 INTERRUPTED = 130
+_NOT_INSTALLED = (
+    "This needs {}, which is not installed. The slim install only scores and serves local files; "
+    "for the rest, run `pip install .` in a clone of freshctr."
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -51,7 +55,7 @@ for command in (
     study,
     download,
 ):
-    app.command(epilog=epilog(command.__name__))(command)
+    app.command(cls=Command, epilog=epilog(command.__name__))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,9 +82,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except FreshctrError as error:
         _fail(str(error), error.exit_status)
     except ModuleNotFoundError as error:
-        _fail(f"This command needs {error.name}, which the slim install leaves out.", 2)
+        _fail(_NOT_INSTALLED.format(error.name), 2)
     except MemoryError:
-        _fail("Out of memory. Lower max_rows, --dim or --batch-size.", 2)
+        _fail("Out of memory. Lower --dim or --batch-size, or max_rows in --config.", 2)
     except OSError as error:
         _fail(f"{error.strerror}: {error.filename}." if error.filename else f"{error}.", 2)
     except SystemExit as stop:

@@ -7,7 +7,7 @@ import typer
 from freshctr.cli import options
 from freshctr.cli.options import AsJson, Logs, Report, with_settings
 
-_RECIPE = tuple(flag for flag in options.RECIPE if flag.setting != "precision")
+_RECIPE = options.without(options.RECIPE, "precision")
 
 
 @with_settings(options.COLUMNS, options.WINDOW, options.BAD_ROWS, _RECIPE, options.RUN)
@@ -15,10 +15,14 @@ def backtest(
     logs: Logs,
     scheme: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A scheme to try. Default: linear, log, exp and anti."),
+        typer.Option(
+            metavar="NAME",
+            help="A scheme to try, such as half-life:3d. Repeat it for more. Default: linear, "
+            "log, exp and anti.",
+        ),
     ] = None,
     folds: Annotated[
-        int | None, typer.Option(metavar="N", help="The newest periods to score. Default: 7.")
+        int | None, typer.Option(metavar="N", help="How many periods to score. Default: 7.")
     ] = None,
     as_json: AsJson = False,
     report: Report = None,

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from freshctr.cli.options import AsJson, ModelFolder, Report
+from freshctr.cli.options import AsJson, ModelFolder, Report, log_argument
 from freshctr.errors import InputError
 
 RuntimeName = Annotated[
-    str, typer.Option(metavar="NAME", help="auto, fused, or onnx for the exported graph.")
+    str, typer.Option(metavar="NAME", help="What to time: auto, fused (the INT8 kernel) or onnx.")
 ]
 _MOST_ROWS = 2**20
 
@@ -16,7 +16,7 @@ _MOST_ROWS = 2**20
 def bench(
     model: ModelFolder,
     logs: Annotated[
-        list[str] | None, typer.Argument(metavar="[LOG...]", help="Rows to time the model on.")
+        list[str] | None, log_argument("Rows to time the model on. Default: made-up rows.")
     ] = None,
     batch_size: Annotated[
         list[str] | None,

@@ -18,7 +18,11 @@ def demo(
     *,
     config: Any,
 ) -> None:
-    """Run the main job on a synthetic log, and write a report."""
+    """Try freshctr on a synthetic log.
+
+    Makes up a log, trains on it, scores the next day and writes a report. The files stay in --out,
+    for the other commands to use.
+    """
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
     from freshctr.workflows.demo import REPORT, run_demo

@@ -44,20 +44,26 @@ def evaluate(
     tolerance: Tolerance = None,
     calibration: Calibration = None,
     by: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Give figures for each value.")
+        list[str] | None,
+        typer.Option(metavar="COL", help="Also give figures for each of its values."),
     ] = None,
     group: Annotated[
-        str | None, typer.Option(metavar="COL", help="Take the AUC within each value.")
+        str | None, typer.Option(metavar="COL", help="Also average the AUC within each user, say.")
     ] = None,
     importance: Annotated[
-        bool, typer.Option("--importance", help="Rank the columns by permutation.")
+        bool,
+        typer.Option("--importance", help="Rank the columns by how much the model needs them."),
     ] = False,
     as_json: AsJson = False,
     report: Report = None,
     *,
     config: Any,
 ) -> None:
-    """Measure a model on a labelled log."""
+    """Measure a model on a labelled log.
+
+    Gives AUC, log loss and calibration, each with its 95% interval. The log needs the model's
+    columns and label, and should be later than the rows that the model learned.
+    """
     from freshctr.assess.evaluate import evaluate
     from freshctr.cli.output import narrated, show
     from freshctr.logs import open_log

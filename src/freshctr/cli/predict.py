@@ -12,7 +12,9 @@ from freshctr.cli.options import Logs, ModelFolder, with_settings
 def predict(
     model: ModelFolder,
     logs: Logs,
-    out: Annotated[str, typer.Option(metavar="FILE", help="A .csv or .parquet file, or -.")],
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="A .csv or .parquet file, or - to print CSV.")
+    ],
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Copy a column beside the scores.")
     ] = None,

@@ -13,7 +13,11 @@ def promote(
     live: Annotated[Path, typer.Argument(metavar="LIVE", help="The folder that is served.")],
     as_json: AsJson = False,
 ) -> None:
-    """Put a model in place at one stroke. Promoting an older one rolls back."""
+    """Replace the live model, in one step.
+
+    Copies MODEL into LIVE, which is made if need be. A server on LIVE takes it up without dropping
+    a request. To roll back, promote an older model.
+    """
     from freshctr.assess.promote import promote
     from freshctr.cli.output import show
     from freshctr.reports import Answer, Document

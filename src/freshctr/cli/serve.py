@@ -23,7 +23,7 @@ def serve(
         str, typer.Option("--name", metavar="NAME", help="The model's name in /v2/models/NAME.")
     ] = ServerSettings.name,
     workers: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Processes that score, one for each core.")
+        int, typer.Option(metavar="N", min=1, help="Processes that score. Each uses one core.")
     ] = ServerSettings.workers,
     max_body: Annotated[
         int, typer.Option(metavar="MIB", min=1, max=1024, help="The largest request, in MiB.")
@@ -35,9 +35,10 @@ def serve(
         bool, typer.Option("--allow-anonymous", help="Listen beyond loopback without a token.")
     ] = False,
 ) -> None:
-    """Score over HTTP. A model saved to the folder takes over with no restart.
+    """Serve a model over HTTP.
 
-    To require a bearer token, put it in the environment variable FRESHCTR_TOKEN.
+    Prints a curl line to try. A model that is saved to the folder takes over with no restart. To
+    require a bearer token, put it in the environment variable FRESHCTR_TOKEN.
     """
     from freshctr.cli.output import narrated
     from freshctr.server import run

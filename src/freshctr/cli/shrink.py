@@ -9,11 +9,7 @@ from freshctr.cli import options
 from freshctr.cli.bench import RuntimeName
 from freshctr.cli.options import AsJson, Logs, ModelFolder, OutFolder, Report, with_settings
 
-_STUDENT = tuple(
-    flag
-    for flag in options.RECIPE
-    if flag.setting not in ("batch_size", "period", "sampled_rate", "maturity")
-)
+_STUDENT = options.without(options.RECIPE, "batch_size", "period", "sampled_rate", "maturity")
 
 
 @with_settings(options.WINDOW, options.BAD_ROWS, _STUDENT, options.SEARCH, options.RUN)
@@ -22,17 +18,19 @@ def shrink(
     logs: Logs,
     out: OutFolder,
     max_memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The most to load, such as 1MB or 256KB.")
+        str | None, typer.Option(metavar="SIZE", help="The budget of memory, such as 1MB or 256KB.")
     ] = None,
     max_p95: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The slowest p95 of a call, such as 100us.")
+        str | None, typer.Option(metavar="TIME", help="The budget for a call's p95, such as 500us.")
     ] = None,
     call_rows: Annotated[
-        int, typer.Option("--batch-size", metavar="N", help="Raw rows in that call.")
+        int,
+        typer.Option("--batch-size", metavar="N", help="Rows in the call that --max-p95 limits."),
     ] = 128,
     runtime: RuntimeName = "auto",
     teacher: Annotated[
-        list[Path] | None, typer.Option(metavar="MODEL", help="Average a further teacher in.")
+        list[Path] | None,
+        typer.Option(metavar="MODEL", help="Another teacher, to average with MODEL."),
     ] = None,
     as_json: AsJson = False,
     report: Report = None,
@@ -41,8 +39,9 @@ def shrink(
 ) -> None:
     """Make the most accurate model that fits a budget.
 
-    MODEL teaches students of several shapes on LOG, best the log that it was trained on. The
-    training flags fix a part of the student. Exits 1, and names the nearest, if nothing fits.
+    MODEL teaches smaller students on LOG, ideally the log that it was trained on. A training flag
+    fixes that part of the student. With no budget, the smallest model that is as good as the best
+    wins. If nothing fits, the nearest is named and the exit status is 1.
     """
     from freshctr.artifact.folder import check_writable
     from freshctr.artifact.model import Artifact

@@ -9,20 +9,18 @@ from freshctr.cli import options
 from freshctr.cli.options import AsJson, with_settings
 from freshctr.errors import InputError, NotMetError
 
-_PERIOD = tuple(flag for flag in options.RECIPE if flag.setting == "period")
-
 
 @with_settings(
-    options.COLUMNS, options.WINDOW, options.BAD_ROWS, _PERIOD, options.SAMPLED, options.RUN
+    options.COLUMNS, options.WINDOW, options.BAD_ROWS, options.PERIOD, options.SAMPLED, options.RUN
 )
 def study(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results and reports go.")],
     file: Annotated[
         str | None,
-        typer.Argument(metavar="FILE.yaml", help="A study's file; or recency, serving or quick."),
+        typer.Argument(metavar="STUDY", help="quick, recency or serving; or your own YAML file."),
     ] = None,
     logs: Annotated[
-        list[str] | None, typer.Argument(metavar="[LOG...]", help="Files, folders, globs or URLs.")
+        list[str] | None, options.log_argument("The log. Without one, quick makes up its own.")
     ] = None,
     scale: Annotated[
         list[str] | None,
@@ -30,15 +28,19 @@ def study(
             metavar="NAME=FACTOR", help="Scale width, dim, buckets or batch, as in width=1/8."
         ),
     ] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="N,N", help="The seeds to run.")] = None,
+    seeds: Annotated[
+        str | None, typer.Option(metavar="N,N", help="The seeds to run, such as 1,2,3.")
+    ] = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="TABLE", help="Run only this table.")
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="Run only this table. Repeat it for more."),
     ] = None,
     trials: Annotated[
         int | None, typer.Option(metavar="N", help="Candidates for each row of a search table.")
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the runs, and the memory, disk and time.")
+        bool,
+        typer.Option("--dry-run", help="Only list the runs, with their memory, disk and time."),
     ] = False,
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Only write DIR's reports again, from its results.")
@@ -50,7 +52,11 @@ def study(
     *,
     config: Any,
 ) -> None:
-    """Run a grid of models on a log, and write the report. A stopped study goes on."""
+    """Run a grid of models on a log, and write a report.
+
+    recency and serving rerun the experiments of one paper each, and quick runs both in small. Run
+    a stopped study again, and it goes on where it stopped.
+    """
     from freshctr.cli.output import narrated, show
     from freshctr.progress import notes
     from freshctr.workflows.study import publish

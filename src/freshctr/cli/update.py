@@ -9,10 +9,8 @@ from freshctr.cli.evaluate import Calibration, Tolerance, gate_limits
 from freshctr.cli.options import AsJson, Logs, ModelFolder, OutFolder, Report, with_settings
 from freshctr.errors import NotMetError
 
-_LEARNING = tuple(
-    flag
-    for flag in options.RECIPE
-    if flag.setting in ("epochs", "negative_rate", "sampled_rate", "maturity", "seed")
+_LEARNING = options.only(
+    options.RECIPE, "epochs", "negative_rate", "sampled_rate", "maturity", "seed"
 )
 
 

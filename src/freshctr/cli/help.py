@@ -1,4 +1,8 @@
-"""The examples that end each command's help."""
+"""A command's help: its usage, its flags under headings, and its examples."""
+
+from typing import Any
+
+from typer.core import TyperArgument, TyperCommand
 
 EXAMPLES = {
     "freshctr": ["demo", "train clicks.csv.gz --label click --time shown_at --out model"],
@@ -18,8 +22,8 @@ EXAMPLES = {
     "demo": ["demo --out freshctr-demo"],
     "update": ["update live new_day.csv.gz --gate --out models/2027-01-02"],
     "promote": ["promote models/2027-01-02 live"],
-    "study": ["study quick logs/ --out results", "study grid.yaml logs/ --out results --dry-run"],
-    "download": ["download criteo --days 0-2 --out criteo"],
+    "study": ["study quick --out quick", "study recency logs/ --out results --dry-run"],
+    "download": ["download criteo --days 0-2 --out criteo", "download avazu"],
     "shrink": ["shrink model logs/ --max-memory 1MB --out small --report frontier.html"],
     "bench": ["bench small today.csv", "bench small today.csv --batch-size 500 --runtime onnx"],
     "export": ["export model --out model.onnx"],
@@ -30,3 +34,29 @@ def epilog(command: str) -> str | None:
     """A paragraph that is not rewrapped, which a line with only a backspace asks for."""
     lines = [f"  freshctr {example}" for example in EXAMPLES.get(command, ())]
     return "\n".join(["\b", "Examples:", *lines]) if lines else None
+
+
+class Command(TyperCommand):
+    """Typer's plain help has no headings, and its rich help is slow to import."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [each for each in self.params if isinstance(each, TyperArgument)]
+        return [*map(_usage, arguments), "[OPTIONS]"]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for each in self.get_params(ctx):
+            if isinstance(each, TyperArgument):
+                sections["Arguments"].append((each.metavar or "", each.help or ""))
+            elif record := each.get_help_record(ctx):
+                heading = getattr(each, "rich_help_panel", None) or "Options"
+                sections.setdefault(heading, []).append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
+
+def _usage(argument: TyperArgument) -> str:
+    name = f"{argument.metavar}{'' if argument.nargs == 1 else '...'}"
+    return name if argument.required else f"[{name}]"
