@@ -10,12 +10,11 @@ from freshctr.artifact.model import Artifact
 from freshctr.config import Record
 from freshctr.metrics import Quality, Scores, auc_slope
 from freshctr.metrics.bootstrap import Interval
-from freshctr.recency import period_label
-from freshctr.scoring.backends import open_backend
 from freshctr.training.learner import Learner
 from freshctr.training.rows import Block, Rows
-from freshctr.training.staging import SLICES
+from freshctr.training.teacher import scorer
 from freshctr.training.validation import scored
+from freshctr.workflows.periods import name_period
 
 
 class Period(Quality):
@@ -36,28 +35,31 @@ class Ageing(Record):
     auc_slope_interval: Interval | None = None
 
 
-def ageing(model: Learner | Artifact, later: Rows) -> Ageing:
+def ageing(model: Learner | Artifact, later: Rows, threads: int | None = None) -> Ageing:
     """Score each period of some rows, which must have the model's columns."""
     recipe = model.recipe if isinstance(model, Learner) else model.manifest.recipe
     periods = []
     for period in later.periods():
         scores = Scores(sampled_rate=recipe.sampled_rate)
-        for block, probabilities in _scored(model, later.between(period, period)):
+        for block, probabilities in scored_by(model, later.between(period, period), threads):
             scores.add(block.label, probabilities, block.views)
         periods.append(period_figures(later, period, scores.summary()))
     return trend(periods)
 
 
+def scored_by(
+    model: Learner | Artifact, rows: Rows, threads: int | None
+) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each block of rows, with the probabilities of a learner or of a saved model."""
+    if isinstance(model, Learner):
+        return scored(model, rows)
+    score = scorer([model], rows, threads)
+    return ((block, score(block)) for block in rows.blocks())
+
+
 def period_figures(rows: Rows, period: int, quality: Quality) -> Period:
     """A quality, with the number and the name of the period of `rows` that it is of."""
     return Period(period=period, label=name_period(rows, period), **dict(quality))
-
-
-def name_period(rows: Rows, period: int) -> str:
-    """A period of some rows as people write it."""
-    if rows.unit is None:
-        return f"part {period + 1} of {SLICES}"
-    return period_label(period, rows.unit, calendar=rows.schema.clock == "calendar")
 
 
 def trend(periods: Sequence[Period]) -> Ageing:
@@ -85,14 +87,3 @@ def widest_interval(quality: Quality, aucs: int = 1) -> Interval:
     """
     reach = aucs / math.sqrt(max(min(quality.clicks, quality.rows - quality.clicks), 1))
     return -reach, reach
-
-
-def _scored(model: Learner | Artifact, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:
-    if isinstance(model, Learner):
-        yield from scored(model, rows)
-        return
-    backend = open_backend(model)
-    for block in rows.blocks():
-        probabilities = np.empty(len(block.label), np.float32)
-        backend.score(model.encoder.encode(block.keys), probabilities)
-        yield block, probabilities

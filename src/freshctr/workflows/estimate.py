@@ -2,11 +2,9 @@
 
 import logging
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import NamedTuple
 
-from freshctr import progress
 from freshctr.config import Config
 from freshctr.errors import InputError, TrainingError
 from freshctr.features.keys import KeyLayout
@@ -18,6 +16,7 @@ from freshctr.training.rows import Rows
 from freshctr.training.staging import first_rows
 from freshctr.training.store import cache_folder, row_bytes
 from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.stopwatch import timed_tasks
 
 LONG_LOG_BYTES = 2 * 10**9
 _TRIAL_ROWS = 2**18
@@ -27,6 +26,24 @@ _PASSES_WITHOUT_CACHE = 7
 _SURELY_SHORT = 0.8
 
 
+class Glimpse(NamedTuple):
+    """A log's first rows, and what they suggest of all of it."""
+
+    rows: Rows
+    size: int
+    reading_seconds: float
+
+
+def glimpse(log: Log, layout: KeyLayout, count: int, config: Config) -> Glimpse:
+    """Read about `count` rows, in this process alone."""
+    alone = Group(current_group(config.device).device)
+    with timed_tasks(shown=False) as tasks:
+        for wanted in (1, count):  # The first pass loads the kernels, and is not counted.
+            rows, share = first_rows(log, layout, wanted, alone, config.cache_dir)
+    share = share or 1
+    return Glimpse(rows, round(len(rows) / share), tasks["Reading"].seconds / share)
+
+
 def foresee(
     log: Log, schema: Schema, config: Config, id_format: str, *, learns: bool = True
 ) -> None:
@@ -34,20 +51,17 @@ def foresee(
     group = current_group(config.device)
     if not group.leads or (size := log.size(schema)) < LONG_LOG_BYTES:
         return
-    layout = KeyLayout(schema, id_format)
-    with _timed_tasks() as seconds:
-        rows, share = first_rows(log, layout, _TRIAL_ROWS, Group(group.device), config.cache_dir)
-    if not len(rows):
+    first = glimpse(log, KeyLayout(schema, id_format), _TRIAL_ROWS, config)
+    if not first.size:
         return
-    count = len(rows) / share
-    notes.info(f"The log has about {float(f'{count:.2g}'):,.0f} rows in {format_bytes(size)}.")
+    notes.info(f"The log has about {float(f'{first.size:.2g}'):,.0f} rows in {format_bytes(size)}.")
     if config.cache:
-        _note_disk(count * row_bytes(layout) / group.size, config, group)
+        _note_disk(first.size * row_bytes(first.rows.layout) / group.size, config, group)
     if learns and notes.isEnabledFor(logging.INFO):
         passes = 1 if config.cache else _PASSES_WITHOUT_CACHE
-        reading = passes * seconds["Reading"] / share / min(group.size, len(log.files))
+        reading = passes * first.reading_seconds / min(group.size, len(log.files))
         with suppress(InputError):  # The first rows may have no click.
-            _note_time(reading, _learning_seconds(rows, round(count), config) / group.size, config)
+            _note_time(reading, _learning_seconds(first, config) / group.size, config)
 
 
 def _note_disk(needed: float, config: Config, group: Group) -> None:
@@ -74,31 +88,15 @@ def _note_time(reading: float, learning: float, config: Config) -> None:
     )
 
 
-def _learning_seconds(rows: Rows, size: int, config: Config) -> float:
-    """What counting and training take on `size` rows like these, without the costs of starting."""
+def _learning_seconds(first: Glimpse, config: Config) -> float:
+    """What counting and training take on the whole log, without the costs of starting."""
     from freshctr.training.fit import fit  # `inspect` needs no torch.
 
+    rows, size, _ = first
     recipe = default_recipe(rows, config.recipe, config.threads, size)
     once = recipe.replace(epochs=1)
-    with _timed_tasks() as seconds:
+    with timed_tasks(shown=False) as tasks:
         for part in (rows[:_WARM_UP_ROWS], rows):
             fit(part, once, threads=config.threads)
-    return (2 * seconds["Counting"] + recipe.epochs * seconds["Training"]) * size / len(rows)
-
-
-@contextmanager
-def _timed_tasks() -> Iterator[dict[str, float]]:
-    """Hide the tasks in this block, and give the seconds that the last of each name took."""
-    seconds: dict[str, float] = {}
-
-    @contextmanager
-    def timed(description: str) -> Iterator[progress.Advance]:
-        started = time.perf_counter()
-        yield lambda rows, share=None: None
-        seconds[description] = time.perf_counter() - started
-
-    token = progress.listener.set(timed)
-    try:
-        yield seconds
-    finally:
-        progress.listener.reset(token)
+    seconds = 2 * tasks["Counting"].seconds + recipe.epochs * tasks["Training"].seconds
+    return seconds * size / len(rows)

@@ -23,12 +23,12 @@ from freshctr.workflows.ageing import (
     Ageing,
     Period,
     ageing,
-    name_period,
     period_figures,
     sum_interval,
     widest_interval,
 )
 from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.periods import name_period
 from freshctr.workflows.reading import read_new_log
 from freshctr.workflows.train import read_arguments
 

@@ -13,9 +13,9 @@ from freshctr.features.keys import MISSING
 from freshctr.features.numbers import present_values
 from freshctr.logs import Chunk
 from freshctr.progress import notes
-from freshctr.recency import period_label
 from freshctr.training.rows import Rows
 from freshctr.workflows.checks import Finding, check_columns
+from freshctr.workflows.periods import name_period
 from freshctr.workflows.reading import open_configured, read_rows
 
 _EXAMPLES = 3
@@ -104,12 +104,8 @@ def _period(rows: Rows, number: int) -> Period:
         clicks += (block.views * block.label).sum(dtype=np.float64)
     rate = clicks / views if views else 0
     return Period(
-        name=_name(rows, number), rows=round(views), clicks=round(clicks), click_rate=rate
+        name=name_period(rows, number), rows=round(views), clicks=round(clicks), click_rate=rate
     )
-
-
-def _name(rows: Rows, period: int) -> str:
-    return period_label(period, rows.unit or "day", calendar=rows.schema.clock == "calendar")
 
 
 def _facts(found: Finding, first: Chunk, position: str | None) -> ColumnFacts:
@@ -162,7 +158,7 @@ def _time_problems(rows: Rows, periods: dict[int, Period]) -> Iterator[str]:
         return
     gaps = [number for number in range(min(periods), max(periods)) if number not in periods]
     if gaps:
-        yield f"There are no rows for {_listed([_name(rows, number) for number in gaps])}."
+        yield f"There are no rows for {_listed([name_period(rows, number) for number in gaps])}."
     usual = float(np.median([period.click_rate for period in periods.values()]))
     odd = [f"{p.name} ({p.click_rate:.2%})" for p in periods.values() if _is_odd(p, usual)]
     if odd:

@@ -17,7 +17,7 @@ from freshctr.logs.pipe import StandardInput
 from freshctr.logs.synthetic import ad_log
 from freshctr.recency import DAY, period_index
 from freshctr.training.rows import Rows
-from freshctr.workflows.ageing import name_period
+from freshctr.workflows.periods import name_period
 from freshctr.workflows.reading import open_configured, read_new_log
 from freshctr.workflows.study.plan import Directions, digest
 from freshctr.workflows.study.results import Data, Input, Span

@@ -1,18 +1,16 @@
 """A dry run: a study's runs, and what they need, judged from the first rows of the log."""
 
 import math
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from freshctr.artifact.table import Table as StoredTable
 from freshctr.config import NetworkSettings, Recipe, Record
-from freshctr.errors import FreshctrError
+from freshctr.errors import FreshctrError, InputError
+from freshctr.features.keys import KeyLayout
 from freshctr.features.plan import plan_encoder
-from freshctr.logs import open_log
 from freshctr.reports import (
     Answer,
     Column,
@@ -22,17 +20,16 @@ from freshctr.reports import (
     format_bytes,
     format_seconds,
 )
-from freshctr.training.rows import OUTCOMES, Rows
+from freshctr.training.store import row_bytes
 from freshctr.training.survey import survey
-from freshctr.workflows.reading import read_rows
+from freshctr.workflows.estimate import glimpse
 from freshctr.workflows.study.data import Source, open_source
 from freshctr.workflows.study.folder import StudyFolder
 from freshctr.workflows.study.plan import Setup, digest, plan_study
 from freshctr.workflows.study.spec import Study
 from freshctr.workflows.study.trainer import resolve, timed_fit
 
-_SAMPLE_ROWS = 2**16
-_COUNTED_ROWS = 2**21
+_COUNTED_ROWS = 2**20
 """Enough that what the reader has fetched ahead hardly skews the share of the log read."""
 _PROBE_BATCH, _PROBE_STEPS, _PROBE_BUCKETS = 1024, 5, 1024
 _PROCESS_BYTES = 700_000_000
@@ -107,8 +104,12 @@ def forecast(study: Study, logs: list[str], out: Path) -> Forecast:
 class _Sizer:
     def __init__(self, source: Source) -> None:
         self._config = source.config
-        self._sample, self.rows, self.loading_seconds = _first_rows(source)
-        self.key_bytes = 4 * (self._sample.layout.size + len(OUTCOMES))
+        layout = KeyLayout(source.schema, source.config.id_format)
+        first = glimpse(source.log, layout, _COUNTED_ROWS, source.config)
+        self._sample, self.rows, self.loading_seconds = first
+        if not self.rows:
+            raise InputError("The log has no rows to learn from.")
+        self.key_bytes = row_bytes(layout)
         self._probes: dict[str, _Probe] = {}
         self.files: dict[str, float] = {}
         """The bytes of each file that the study would keep."""
@@ -129,8 +130,8 @@ class _Sizer:
         known, saved = len(self.files), 0.0
         for setup in setups:
             is_exact = "fp32" in (setup.given.table_precision, setup.given.precision)
-            row_bytes = StoredTable.row_bytes(probe.dim, "fp32" if is_exact else "int8")
-            saved = table_rows * row_bytes + probe.network_bytes / 3  # Less Adam's two moments.
+            saved_row = StoredTable.row_bytes(probe.dim, "fp32" if is_exact else "int8")
+            saved = table_rows * saved_row + probe.network_bytes / 3  # Less Adam's two moments.
             self.files[digest(_network(recipe), table_rows, is_exact)] = saved
             self.files |= {setup.id: saved} if setup.id in teachers else {}
         models = len(self.files) - known
@@ -149,7 +150,8 @@ class _Sizer:
         if (key := digest(_network(recipe), batch, recipe.optimiser)) not in self._probes:
             buckets = recipe.buckets and _PROBE_BUCKETS
             small = recipe.replace(batch_size=batch, buckets=buckets, epochs=1, recency="none")
-            fitted, steps = timed_fit(self._sample[: batch * _PROBE_STEPS], small, self._config)
+            rows = self._sample[: batch * _PROBE_STEPS]
+            fitted, steps = timed_fit(rows, small, threads=self._config.threads)
             learner = fitted.learner
             sizes = {name: array.nbytes for name, array in learner.state().items()}
             table = sum(size for name, size in sizes.items() if name.startswith("table/"))
@@ -181,24 +183,6 @@ def _network(recipe: Recipe) -> dict[str, object]:
 def _tested(setup: Setup) -> float:
     """The share of the rows that are test rows; for a split by periods, that of the default."""
     return setup.split.shares[2] / sum(setup.split.shares)
-
-
-def _first_rows(source: Source) -> tuple[Rows, int, float]:
-    """The log's first rows, how many it seems to have, and the seconds to read them all."""
-    log, schema, batches, kept, size = source.log, source.schema, [], 0, 0
-    started = time.perf_counter()
-    for chunk in log.chunks(schema):
-        if kept < _SAMPLE_ROWS:
-            label = {schema.label: np.ceil(chunk.label)}  # type: ignore[arg-type]
-            batches.append(pa.record_batch(chunk.columns | label))
-            kept += chunk.size
-        if (size := size + chunk.size) >= _COUNTED_ROWS:
-            break
-    share, seconds = log.progress or 1, time.perf_counter() - started
-    plain = schema.replace(time=None, clock="none", impressions=None, weight=None)
-    sample = open_log(pa.Table.from_batches(batches))
-    rows = read_rows(sample, plain, source.config, source.config.id_format, None)
-    return rows, round(size / share), seconds / share
 
 
 def forecast_document(needs: Forecast) -> Document:

@@ -1,14 +1,11 @@
 """One fit of a study, and the figures of each run that shares it."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from freshctr import progress
 from freshctr.artifact.model import Artifact
 from freshctr.assess.output import replacing
 from freshctr.config import Config, NetworkSettings, Recipe
@@ -23,11 +20,11 @@ from freshctr.training.convert import to_artifact
 from freshctr.training.fit import Fitted, fit
 from freshctr.training.learner import Learner
 from freshctr.training.machine import configured
-from freshctr.training.rows import Block, Rows
-from freshctr.training.teacher import scorer, teacher_logits
-from freshctr.training.validation import scored
-from freshctr.workflows.ageing import ageing
+from freshctr.training.rows import Rows
+from freshctr.training.teacher import teacher_logits
+from freshctr.workflows.ageing import Ageing, ageing, scored_by
 from freshctr.workflows.defaults import default_recipe
+from freshctr.workflows.stopwatch import timed_tasks
 from freshctr.workflows.study.data import Cut
 from freshctr.workflows.study.folder import StudyFolder
 from freshctr.workflows.study.plan import PRECISIONS, Setup, digest
@@ -51,8 +48,14 @@ class Trainer:
         recipe = resolve(setup, cut.train, self._config.threads)
         place = self._folder.path / "checkpoints" / setup.fit / "fit"
         checkpoints = Checkpoints(place, self._config.checkpoint_seconds)
-        others = {"teacher": teacher, "validation": cut.validation, "checkpoints": checkpoints}
-        found = timed_fit(cut.train, recipe, self._config, **others)
+        found = timed_fit(
+            cut.train,
+            recipe,
+            teacher=teacher,
+            validation=cut.validation,
+            checkpoints=checkpoints,
+            threads=self._config.threads,
+        )
         checkpoints.discard()
         return found
 
@@ -67,7 +70,7 @@ class Trainer:
             with replacing(self._folder.scores(setup.id)) as stream:
                 test = self._scores(model, cut.test, recipe, stream)
             validation = self._scores(model, cut.validation, recipe).summary()
-            drift = None if cut.later is None else _drift(model, cut.later)
+            later = None if cut.later is None else ageing(model, cut.later, self._config.threads)
         curve = [
             Mark(rows=check.rows, log_loss=check.quality.log_loss, auc=check.quality.auc)
             for check in fitted.curve
@@ -76,7 +79,7 @@ class Trainer:
         return recipe, Measured(
             validation=validation,
             test=test.summary(),
-            drift=drift,
+            drift=later and _drift(later),
             curve=tuple(curve),
             epochs=kept.rows / len(cut.train),
             histogram=tuple(test.histogram()),
@@ -92,10 +95,9 @@ class Trainer:
         self, setup: Setup, fitted: Fitted, recipe: Recipe
     ) -> tuple[Recipe, Learner | Artifact]:
         """What scores the run. In fp32 that is the learner, so most runs need no ONNX export."""
-        precisions = {recipe.table_precision or recipe.precision}
-        precisions |= {recipe.network_precision or recipe.precision}
+        parts = recipe.table_precision, recipe.network_precision
         exact = recipe.replace(table_precision="fp32", network_precision="fp32")
-        is_exact = precisions == {"fp32"}
+        is_exact = all((part or recipe.precision) == "fp32" for part in parts)
         copies = [self._folder.model(setup.id)] if setup.id in self._teachers else []
         if is_exact and not copies and self._folder.model(_shape(fitted, exact)).exists():
             return exact, fitted.learner
@@ -120,58 +122,28 @@ class Trainer:
         return self._taught[teacher]
 
     def _scores(
-        self, model: Learner | Artifact, rows: Rows, recipe: Recipe, stream: Any = None
+        self, model: Learner | Artifact, rows: Rows, recipe: Recipe, stream: BinaryIO | None = None
     ) -> Scores:
         scores = Scores(sampled_rate=recipe.sampled_rate)
-        for block, probabilities in self._scored(model, rows):
+        for block, probabilities in scored_by(model, rows, self._config.threads):
             scores.add(block.label, probabilities, block.views)
             if stream:
                 stream.write(np.ascontiguousarray(probabilities, np.float32).data)
         return scores
 
-    def _scored(self, model: Learner | Artifact, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:
-        if isinstance(model, Learner):
-            return scored(model, rows)
-        score = scorer([model], rows, self._config.threads)
-        return ((block, score(block)) for block in rows.blocks())
 
-
-def timed_fit(rows: Rows, recipe: Recipe, config: Config, **others: Any) -> tuple[Fitted, Steps]:
+def timed_fit(rows: Rows, recipe: Recipe, **others: Any) -> tuple[Fitted, Steps]:
     """`fit`, and how long its steps took."""
     started = time.perf_counter()
-    with _watching_steps() as steps:
-        fitted = fit(rows, recipe, threads=config.threads, **others)
+    with timed_tasks(shown=True) as tasks:
+        fitted = fit(rows, recipe, **others)
     seconds = time.perf_counter() - started
-    moments, learned = zip(*steps, strict=True)
+    moments, learned = zip(*tasks["Training"].marks, strict=True)
     p50, p95 = np.percentile(np.diff(moments), [50, 95]).tolist()
     rate = (learned[-1] - max(learned[1] - recipe.batch_size, 0)) / seconds  # It may have resumed.
     return fitted, Steps(
-        count=len(steps) - 1, p50=p50, p95=p95, seconds=seconds, rows_per_second=rate
+        count=len(moments) - 1, p50=p50, p95=p95, seconds=seconds, rows_per_second=rate
     )
-
-
-@contextmanager
-def _watching_steps() -> Iterator[Sequence[tuple[float, int]]]:
-    """The time and the rows learned at the start and after each step, as `fit` reports them."""
-    steps: list[tuple[float, int]] = []
-    outer = progress.listener.get()
-
-    @contextmanager
-    def listen(description: str) -> Iterator[progress.Advance]:
-        def advance(rows: int, share: float | None = None) -> None:
-            steps.append((time.perf_counter(), rows))
-            show(rows, share)
-
-        with outer(description) as show:
-            if description == "Training":
-                steps.append((time.perf_counter(), 0))
-            yield advance if description == "Training" else show
-
-    token = progress.listener.set(listen)
-    try:
-        yield steps
-    finally:
-        progress.listener.reset(token)
 
 
 def _shape(fitted: Fitted, recipe: Recipe) -> str:
@@ -184,8 +156,7 @@ def _shape(fitted: Fitted, recipe: Recipe) -> str:
     )
 
 
-def _drift(model: Learner | Artifact, later: Rows) -> Drift:
-    found = ageing(model, later)
+def _drift(found: Ageing) -> Drift:
     return Drift.model_validate({
         "periods": {p.period: p.model_dump(exclude={"period", "label"}) for p in found.periods},
         "auc_slope": found.auc_slope,

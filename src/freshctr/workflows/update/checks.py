@@ -8,12 +8,13 @@ from freshctr.artifact.model import Artifact
 from freshctr.artifact.seen import Seen, hashed_columns
 from freshctr.features.keys import MISSING
 from freshctr.features.numbers import present_values
-from freshctr.recency import DAY, period_label, period_start
+from freshctr.recency import DAY, period_start
 from freshctr.training.record import overlap
 from freshctr.training.rows import Block, Rows
 from freshctr.training.survey import survey
 from freshctr.training.teacher import scorer
 from freshctr.workflows.checks import new_leaks
+from freshctr.workflows.periods import name_period
 
 MOST_REPEATED, MOST_OF_A_PERIOD = 0.1, 0.5
 """The shares of the new rows, and of one learned period, that may be repeats."""
@@ -63,9 +64,7 @@ def departures(model: Artifact, rows: Rows, new: Seen, threads: int | None) -> I
 
 
 def _label(rows: Rows, period: int) -> str:
-    if rows.unit is None:
-        return "the new rows"
-    return period_label(period, rows.unit, calendar=rows.schema.clock == "calendar")
+    return name_period(rows, period) if rows.unit else "the new rows"
 
 
 def _few(reasons: list[str]) -> list[str]:
@@ -137,10 +136,8 @@ def _strange_values(model: Artifact, rows: Rows, new: np.ndarray) -> Iterator[st
     for column in rows.schema.columns:
         line, is_number = rows.layout.lines[column.name][0], column.kind == "number"
         earlier, later = np.array_split(past[line], 2)
-        before, now = (
-            _strange(later, earlier, is_number),
-            _strange(new[line], past[line], is_number),
-        )
+        before = _strange(later, earlier, is_number)
+        now = _strange(new[line], past[line], is_number)
         if before < 1 - MOST_STRANGE and now > MOST_STRANGE:
             yield f"In column {column.name!r}, {now:.0%} of the values are unlike any before."
 
