@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from freshctr.cli.examples import EXAMPLES
 from sklearn.metrics import log_loss, roc_auc_score
 from typer.main import get_command
 
 import freshctr
+from freshctr.assess.bench.benchmark import Size
 from freshctr.cli.app import app
-from freshctr.cli.examples import EXAMPLES
 from freshctr.workflows import demo
 
 QUICK = "--no-search", "--threads", 1
@@ -26,6 +27,7 @@ def test_train_says_the_roles_and_prints_only_json_as_its_result(run, saved):
     assert "Left out: country (as asked)." in done.err
     assert done.json["rows"] == 8000
     assert done.json["clicks"] == pd.read_csv(saved / "past.csv").click.sum()
+    assert done.json["bytes"] == Size.of(freshctr.load("model").artifact).memory_bytes
     assert [path.name for path in Path().iterdir()] == ["model"]
 
 

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from freshctr.reports import Answer, Block, Column, Document, Note, Section, Table
+from freshctr.reports import Answer, Block, Column, Document, KeyFigures, Note, Section, Table
 from freshctr.reports.evaluation import AUC, CALIBRATION, LOG_LOSS, evaluation_document
 from freshctr.reports.values import Cell
 from freshctr.workflows.demo import MODEL, NEXT_DAY, PAST, REPORT, SCORES, SYNTHETIC, Demo
@@ -44,7 +44,7 @@ def demo_document(demo: Demo, *, compact: bool = False) -> Document:
     content: list[Block | Section] = [
         Answer(f"Trained a model, and scored a day that it had not seen, in {folder}."),
         Note(SYNTHETIC),
-        training_figures(manifest, folder / MODEL),
+        KeyFigures(training_figures(demo.trained.artifact)),
         Table("The next day", [Column(""), AUC, LOG_LOSS, CALIBRATION], rows, caption=caption),
     ]
     commands = _next_commands(demo)

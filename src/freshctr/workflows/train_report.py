@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from freshctr.artifact.manifest import Manifest
+from freshctr.artifact.memory import memory
+from freshctr.artifact.model import Artifact
 from freshctr.recency import period_label
 from freshctr.reports import (
     Answer,
@@ -24,11 +26,6 @@ from freshctr.workflows.search.run import Trial
 from freshctr.workflows.train import Trained
 
 
-def serving_bytes(folder: Path) -> int:
-    """The size of a saved model without its `training/` folder."""
-    return sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
-
-
 def training_summary(trained: Trained, out: Path) -> dict[str, Any]:
     """The result as JSON. `auc` and `log_loss` are of the newest rows, before they were learned."""
     manifest = trained.artifact.manifest.model_dump(mode="json")
@@ -38,7 +35,7 @@ def training_summary(trained: Trained, out: Path) -> dict[str, Any]:
         **manifest["history"],
         "auc": quality.get("auc"),
         "log_loss": quality.get("log_loss"),
-        "bytes": serving_bytes(out),
+        "bytes": memory(trained.artifact),
         **manifest,
         "trials": [trial.model_dump(mode="json") for trial in trained.trials],
     }
@@ -48,7 +45,7 @@ def training_document(trained: Trained, out: Path, *, compact: bool = False) -> 
     """What was tried, and what was saved. `compact` leaves out the columns and the settings."""
     manifest, trials = trained.artifact.manifest, trained.trials
     blocks: list[Block] = [Answer(f"Saved the model to {out}.")]
-    blocks.append(KeyFigures([*_facts(manifest, out), *_quality(manifest)]))
+    blocks.append(KeyFigures([*training_figures(trained.artifact), *_quality(manifest)]))
     if trials:
         blocks += _search_tables(trials)
     if compact:
@@ -57,11 +54,6 @@ def training_document(trained: Trained, out: Path, *, compact: bool = False) -> 
     return Document(
         "Training", [*blocks, columns_section, Section("Settings", [_recipe(manifest)])]
     )
-
-
-def training_figures(manifest: Manifest, out: Path) -> KeyFigures:
-    """The rows learned, the network and the size."""
-    return KeyFigures(_facts(manifest, out))
 
 
 def columns_table(manifest: Manifest) -> Table:
@@ -98,7 +90,9 @@ def _recipe(manifest: Manifest) -> Table:
     return Table("", [Column("Setting"), Column("Value")], rows, caption=caption)
 
 
-def _facts(manifest: Manifest, out: Path) -> list[KeyFigure]:
+def training_figures(artifact: Artifact) -> list[KeyFigure]:
+    """The rows learned, the network and the memory."""
+    manifest = artifact.manifest
     history, recipe = manifest.history, manifest.recipe
     learned = f"{history.clicks / max(history.rows, 1):.2%} clicked"
     if unit := manifest.period:
@@ -115,7 +109,7 @@ def _facts(manifest: Manifest, out: Path) -> list[KeyFigure]:
     return [
         KeyFigure("Rows", history.rows, ",", learned),
         KeyFigure("Network", recipe.model, remark=schedule),
-        KeyFigure("Size", serving_bytes(out), format_bytes, precision),
+        KeyFigure("Memory", memory(artifact), format_bytes, precision),
     ]
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from freshctr.artifact.memory import memory
 from freshctr.artifact.model import Artifact
 from freshctr.reports import Answer, Block, Document, KeyFigure, KeyFigures, Section
 from freshctr.reports.evaluation import evaluation_document
-from freshctr.workflows.train_report import serving_bytes, training_figures
+from freshctr.workflows.train_report import training_figures
 from freshctr.workflows.update.run import Updated
 
 
@@ -25,7 +26,7 @@ def update_summary(updated: Updated, out: Path) -> dict[str, Any]:
         "retired_ids": _only_in(updated.parent, updated.artifact),
         "auc": quality and quality.auc,
         "log_loss": quality and quality.log_loss,
-        "bytes": serving_bytes(out) if is_saved else None,
+        "bytes": memory(updated.artifact) if is_saved else None,
         "history": manifest.history.model_dump(mode="json"),
         "gate": updated.gate and updated.gate.model_dump(mode="json"),
     }
@@ -46,7 +47,7 @@ def update_document(updated: Updated, out: Path, *, compact: bool = False) -> Do
     ]
     saved: list[Block] = [
         Answer(f"Learned {updated.rows:,} rows, and saved the model to {out}."),
-        KeyFigures([*training_figures(updated.artifact.manifest, out).figures, *changes]),
+        KeyFigures([*training_figures(updated.artifact), *changes]),
     ]
     return Document("Update", [*content, *saved] if compact else [*saved, *content])
 
