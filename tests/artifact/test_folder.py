@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from freshctr.artifact.folder import check_writable, copy_folder, read_folder, write_folder
+from freshctr.artifact.commit import check_writable
+from freshctr.artifact.folder import copy_folder, read_folder, write_folder
 from freshctr.errors import ModelError
 
 
@@ -66,10 +67,6 @@ def test_overwriting_a_file_does_not_change_a_model_already_read(model):
     rows = read_folder(model).files["table.safetensors"]["rows"]
     stored(model, "table").write_bytes(b"")
     assert (rows == 1).all()
-
-
-def test_sizes_are_those_on_disk(model):
-    assert sum(read_folder(model).sizes.values()) == sum(map(len, tree(model).values()))
 
 
 def test_the_version_follows_the_content(model, tmp_path):

@@ -17,12 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from freshctr.artifact.commit import Contents, check_writable, commit
-from freshctr.artifact.listing import LISTING, TRAINING, Entry, Listing, damaged
+from freshctr.artifact.commit import Contents, commit
+from freshctr.artifact.listing import TRAINING, Entry, Listing, damaged
 from freshctr.artifact.tensors import aligned_bytes, decode_tensors, encode_tensors
 from freshctr.errors import ModelError
-
-__all__ = ["Folder", "check_writable", "copy_folder", "read_folder", "write_folder"]
 
 OPEN_ATTEMPTS = 20
 COPY_BYTES = 1 << 22
@@ -38,8 +36,6 @@ class Folder:
     """By role: bytes, or a dict of arrays."""
     version: str
     """A short digest that changes whenever the manifest or any file does."""
-    sizes: dict[str, int]
-    """Bytes on disk of `model.json` and of every role, read or not."""
 
 
 def write_folder(
@@ -85,8 +81,7 @@ def read_folder(
             role: _load(folder, listing.entries[role], stream, mapped)
             for role, stream in streams.items()
         }
-    sizes = {role: entry.bytes for role, entry in listing.entries.items()}
-    return Folder(listing.manifest, files, listing.version, {LISTING: len(listing.text), **sizes})
+    return Folder(listing.manifest, files, listing.version)
 
 
 def read_role(path: str | os.PathLike[str], version: str | None, role: str) -> Any:

@@ -83,12 +83,16 @@ class Table:
             table._write(start, embeddings[start : start + chunk], linear[start : start + chunk])
         return table
 
+    def typed_records(self) -> np.ndarray:
+        """A view of the rows, as `record_type` names their parts."""
+        return self.records[:-SLACK].view(record_type(self.dim, self.format))
+
     def unpack(self) -> tuple[np.ndarray, np.ndarray]:
         """Every embedding and linear weight, as the float32 values that scoring uses."""
-        records = self._records()
+        records = self.typed_records()
         codes = records["codes"]
         if self.format == "int4":
-            codes = _split_nibbles(codes)[:, : self.dim]
+            codes = split_nibbles(codes)[:, : self.dim]
         embeddings = codes.astype(np.float32)
         if self.format == "int8-table":
             embeddings *= self._steps_of_fields(0, self.rows)
@@ -121,15 +125,12 @@ class Table:
         linear_step = tensor(tensors, "linear_step", np.float32, 1).item()
         return cls(format, rows, dim, records, linear_step, starts, steps)
 
-    def _records(self) -> np.ndarray:
-        return self.records[:-SLACK].view(record_type(self.dim, self.format))
-
     def _steps_of_fields(self, start: int, count: int) -> np.ndarray:
         fields = np.searchsorted(self.field_starts, np.arange(start, start + count), "right") - 1
         return self.field_steps[fields, None]
 
     def _write(self, start: int, embeddings: np.ndarray, linear: np.ndarray) -> None:
-        records = self._records()[start : start + len(linear)]
+        records = self.typed_records()[start : start + len(linear)]
         if self.format == "fp32":
             records["codes"], records["linear"] = embeddings, linear
             return
@@ -174,6 +175,7 @@ def _join_nibbles(codes: np.ndarray) -> np.ndarray:
     return nibbles[:, 0::2] | nibbles[:, 1::2] << 4
 
 
-def _split_nibbles(pairs: np.ndarray) -> np.ndarray:
+def split_nibbles(pairs: np.ndarray) -> np.ndarray:
+    """The two signed codes in each of some bytes [rows, bytes], the lower first."""
     codes = np.stack([pairs << 4, pairs], 2).view(np.int8) >> 4
     return codes.reshape(len(pairs), 2 * pairs.shape[1])

@@ -1,6 +1,7 @@
 """Finding the rows of an evaluation that a model has trained on."""
 
-from freshctr.artifact.seen import Overlap, row_hashes
+from freshctr.artifact.overlap import Overlap
+from freshctr.artifact.seen import row_hashes
 from freshctr.features.cells import chunk_cells
 from freshctr.logs import Chunk
 from freshctr.recency import period_index

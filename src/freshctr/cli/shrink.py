@@ -43,7 +43,7 @@ def shrink(
     fixes that part of the student. With no budget, the smallest model that is as good as the best
     wins. If nothing fits, the nearest is named and the exit status is 1.
     """
-    from freshctr.artifact.folder import check_writable
+    from freshctr.artifact.commit import check_writable
     from freshctr.artifact.model import Artifact
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report

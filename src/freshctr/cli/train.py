@@ -18,7 +18,7 @@ def train(
     every row is left out. Settings that are not given are chosen on the newest rows. A model that
     is already at --out is replaced only by a finished one.
     """
-    from freshctr.artifact.folder import check_writable
+    from freshctr.artifact.commit import check_writable
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
     from freshctr.training.group import joined

@@ -37,7 +37,7 @@ def update(
     Rows that it has learned are skipped. A log that overlaps them in part, or is far from the
     model's history, stops the update. The model keeps its settings and its size.
     """
-    from freshctr.artifact.folder import check_writable
+    from freshctr.artifact.commit import check_writable
     from freshctr.artifact.model import Artifact
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report

@@ -3,12 +3,11 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from freshctr.artifact.table import SLACK, Table, record_type
+from freshctr.artifact.table import Table, split_nibbles
 from freshctr.export.graph import FLOAT, INT64, Graph
 from freshctr.features.encoded import PADDING
 
-_BYTES = np.arange(256, dtype=np.uint8)
-_NIBBLES = (np.stack([_BYTES << 4, _BYTES], 1).view(np.int8) >> 4).astype(np.float32)
+_NIBBLES = split_nibbles(np.arange(256, dtype=np.uint8)[:, None]).astype(np.float32)
 """The two codes in each byte of an `int4` table."""
 
 
@@ -17,7 +16,7 @@ class TableGraph:
 
     def __init__(self, graph: Graph, table: Table) -> None:
         self._graph, self._table = graph, table
-        records = table.records[:-SLACK].view(record_type(table.dim, table.format))
+        records = table.typed_records()
         arrays = {name: records[name] for name in records.dtype.names or () if records[name].size}
         if "step" in arrays:
             bfloat16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)

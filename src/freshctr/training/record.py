@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from freshctr.artifact.model import Artifact
+from freshctr.artifact.overlap import Overlap
 from freshctr.artifact.seen import (
     PERIOD,
     PERIOD_WITNESSES,
     PIECE,
     WITNESS,
-    Overlap,
     Seen,
     hashed_columns,
     lowest_witnesses,

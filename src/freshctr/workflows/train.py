@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from freshctr.artifact.folder import check_writable
+from freshctr.artifact.commit import check_writable
 from freshctr.artifact.model import Artifact
 from freshctr.config import Config, read_yaml
 from freshctr.scoring.model import Model
