@@ -77,10 +77,12 @@ class Record(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             name = ".".join(str(part) for part in fault["loc"])
-            if fault["type"] == "extra_forbidden":
-                hint = did_you_mean(name, cls.model_fields)
+            if fault["type"] in ("extra_forbidden", "invalid_key"):
+                hint = "" if "." in name else did_you_mean(name, cls.model_fields)
                 raise InputError(f"There is no setting {name!r}.{hint}") from None
-            reason = fault["msg"].removeprefix("Value error, ")
+            name = re.sub(r"\.\d+$", "", name)  # An item of a list goes by the list's name.
+            reason = re.sub("^Value error, |, unable to parse .*", "", fault["msg"])
+            reason = reason.replace("Input should", "it should")
             raise InputError(f"Setting {name!r} cannot be {fault['input']!r}: {reason}.") from None
 
     def replace(self, **changes: Any) -> Self:
@@ -328,9 +330,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
     import yaml
 
     try:
-        values = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the settings in {path}: {error}") from None
+        with path.open("rb") as stream:
+            values = yaml.safe_load(stream)
+    except OSError as error:
+        raise InputError(f"Cannot read the settings in {path}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}.") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold settings as `name: value` lines.")
     return values or {}

@@ -35,6 +35,7 @@ def refused(run, saved):
     write("one-class.csv", [line for line in lines if ":00,1," not in line and ",1,s" not in line])
     write("no-price.csv", [lines[0].replace("price", "cost"), *lines[1:]])
     write("header.csv", lines[:1])
+    write("bad.yaml", ["label: click", "  time: ts"])
     Path("empty.csv").touch()
     Path("cut.csv.gz").write_bytes(gzip.compress(Path("log.csv").read_bytes(), 1)[:-2000])
     Path("scores.csv").write_text("earlier scores\n")
@@ -100,12 +101,15 @@ def test_predict_leaves_the_earlier_scores(log, refused):
         ("train log.csv --out model --ignore cuntry", ["Did you mean 'country'"]),
         ("train log.csv --out model --format criteo", ["log.csv", "'I1'"]),
         ("train log.csv --out model --model deepfn", ["'model'", "'deepfm'"]),
-        ("train log.csv --out model --hidden 8,x", ["'hidden"]),
+        ("train log.csv --out model --hidden 8,x", ["'hidden' cannot be 'x'", "integer"]),
         ("train log.csv --out model --negative-rate 0", ["'negative_rate'"]),
         ("train log.csv --out model --recency half-life:3", ["'recency'", "3d"]),
         ("train log.csv --out model --list site", ["--list 'site=|'"]),
         ("train log.csv --out model --config absent.yaml", ["absent.yaml"]),
         ("train log.csv --out model --config log.csv", ["log.csv", "name: value"]),
+        ("train log.csv --out model --config bad.yaml", ["bad.yaml", "YAML", "line 2"]),
+        ("predict model log.csv --out log.csv/scores.csv", ["Not a directory"]),
+        ("evaluate model log.csv --against model --calibration 1", ["0.9,1.1"]),
         ("predict model no-price.csv --out scores.csv", ["no-price.csv", "no column 'price'"]),
         ("predict model log.csv --out scores.csv --keep user", ["no column 'user'"]),
         ("predict model log.csv --out log.csv", ["log.csv", "another file"]),

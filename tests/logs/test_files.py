@@ -27,6 +27,7 @@ def test_folder_and_globs_pass_over_what_is_not_data(save, tmp_path):
     save("click,site\n", "logs/part-12.csv")
     for name in ("_SUCCESS", ".part-2.csv.crc", "README.md", "~$part-2.csv", "_temporary/0/a.csv"):
         save("not a log", f"logs/{name}")
+    save("{\n", "logs/saved/model.json")
     for place in ("logs", "logs/", "logs/*", "logs/**/*.csv*", "lo*/part-*"):
         assert read(f"{tmp_path}/{place}") == {"site": ["a", "b"], "@label": [1, 0]}
 

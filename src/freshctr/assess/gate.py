@@ -18,7 +18,10 @@ def _from_percent(share: Any) -> Any:
 
 
 def _split_range(bounds: Any) -> Any:
-    return re.split("[,-]", bounds) if isinstance(bounds, str) else bounds
+    parts = re.split("[,-]", bounds) if isinstance(bounds, str) else bounds
+    if isinstance(parts, list) and len(parts) != 2:
+        raise ValueError("give two bounds, such as 0.9,1.1")
+    return parts
 
 
 def _check_range(bounds: Interval) -> Interval:

@@ -45,7 +45,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"Cannot write {path}: it exists and is not a file.")
     draft = target.with_name(f".{target.name}.partial-{secrets.token_hex(4)}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if not target.parent.exists():  # If it is a file, opening says so more plainly.
+            target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as stream:
                 yield stream

@@ -10,18 +10,20 @@ from freshctr.progress import notes
 
 Kernel = Callable[..., Any]
 _COMPILING = "Compiling kernels for this CPU. Later runs reuse them, and start sooner."
+_NO_CACHE = "Compiling kernels. To keep them for later, set NUMBA_CACHE_DIR to a writable folder."
 
 
 class _FirstCompilation(event.Listener):
     """Explains the wait, once. Numba sends the event only when its cache lacks a kernel."""
 
     has_spoken = False
+    message = _COMPILING
 
     def on_start(self, started: Any) -> None:
         is_ours = str(started.data["dispatcher"].py_func.__module__).startswith("freshctr.")
         if is_ours and not self.has_spoken:
             self.has_spoken = True
-            notes.getChild("kernels").info(_COMPILING)
+            notes.getChild("kernels").info(self.message)
 
     def on_end(self, ended: Any) -> None:
         pass
@@ -36,6 +38,7 @@ def _compile(function: Kernel, **options: Any) -> Kernel:
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the home folder can hold a cache.
+        FIRST_COMPILATION.message = _NO_CACHE
         return numba.njit(**options)(function)
 
 

@@ -20,7 +20,9 @@ _LOG_NAME = re.compile(
     r"|gz|zstd?|bz2|lz4|xz|snappy|deflate|zip|xlsx?|orc|avro))",
     re.IGNORECASE,
 )
-_MARKER = re.compile(r"([_.]|~\$)[^=]*|(readme|licen[cs]e)(\..*)?|lost\+found", re.IGNORECASE)
+_MARKER = re.compile(
+    r"([_.]|~\$)[^=]*|(readme|licen[cs]e)(\..*)?|lost\+found|model\.json", re.IGNORECASE
+)
 _WILDCARD = re.compile(r"[*?[]")
 
 
