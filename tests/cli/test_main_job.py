@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from freshctr.cli.examples import EXAMPLES
 from sklearn.metrics import log_loss, roc_auc_score
 from typer.main import get_command
 
 import freshctr
 from freshctr.assess.bench.benchmark import Size
 from freshctr.cli.app import app
+from freshctr.cli.help import EXAMPLES
 from freshctr.workflows import demo
 
 QUICK = "--no-search", "--threads", 1
