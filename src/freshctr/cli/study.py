@@ -60,8 +60,8 @@ def study(
     from freshctr.cli.output import narrated, show
     from freshctr.progress import notes
     from freshctr.workflows.study import publish
+    from freshctr.workflows.study.loading import load_study
     from freshctr.workflows.study.report import failed_runs, study_document
-    from freshctr.workflows.study.spec import load_study
 
     given = {
         "settings": config.model_dump(mode="json", exclude_unset=True),

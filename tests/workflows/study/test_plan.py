@@ -4,8 +4,9 @@ import pytest
 
 from freshctr.errors import InputError
 from freshctr.metrics import relative_improvement
+from freshctr.workflows.study.loading import load_study, shipped_names
 from freshctr.workflows.study.plan import plan_study
-from freshctr.workflows.study.spec import Split, load_study, shipped_names
+from freshctr.workflows.study.spec import Split
 
 REPOSITORY = Path(__file__).parents[3]
 

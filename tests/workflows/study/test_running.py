@@ -20,9 +20,9 @@ from freshctr.reports import Answer, Table
 from freshctr.training import survey
 from freshctr.workflows.study import engine, trainer
 from freshctr.workflows.study.folder import StudyFolder
+from freshctr.workflows.study.loading import load_study
 from freshctr.workflows.study.outcomes import outcomes
 from freshctr.workflows.study.report import study_document
-from freshctr.workflows.study.spec import load_study
 
 LOG = ad_log(10, 1000, drift=0.4)
 ODD = "=cmd<script>[red]"
@@ -163,10 +163,11 @@ def test_a_study_does_only_what_its_folder_lacks(copied, fits):
     assert [(r.model, r.seed) for r in fits] == [("fm", 3), ("deepfm", 3), ("lr", 3)]
 
 
-def test_a_study_keeps_to_the_threads_given(copied, fits, monkeypatch):
+def test_a_study_keeps_to_the_threads_and_the_maturity_given(copied, fits, monkeypatch):
     asked = []
     monkeypatch.setattr(survey, "thread_count", lambda threads: asked.append(threads) or 1)
-    run(copied, STUDY | {"seeds": [3], "grid": {"model": ["lr"]}, "against": None})
+    study = {"settings": SETTINGS | {"maturity": "2d"}, "grid": {"model": ["lr"]}}
+    assert 7900 < run(copied, study | {"timing": {"calls": 3}}).data.rows <= 8000
     assert asked == [1]
 
 

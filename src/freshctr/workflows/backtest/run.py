@@ -105,7 +105,7 @@ def run_backtest(
     """Read the log once, and fit each scheme for each fold."""
     if folds < 1:
         raise InputError(f"A backtest needs at least one fold, not {folds}.")
-    trials = [_Trial(name, recipe) for name, recipe in _recipes(config, schemes).items()]
+    tallies = [_Tally(name, recipe) for name, recipe in _recipes(config, schemes).items()]
     rows = mature(read_new_log(data, config), config.maturity)
     for period in _scored_periods(rows, folds):
         past, later = rows.between(last=period - 1), rows.between(period)
@@ -113,17 +113,17 @@ def run_backtest(
             continue
         notes.info(f"Scoring {name_period(rows, period)}, after learning {len(past):,} rows.")
         baseline = None
-        for trial in trials:
-            learner = _learned(past, trial.recipe, own, config.threads)
+        for tally in tallies:
+            learner = _learned(past, tally.recipe, own, config.threads)
             baseline = baseline or learner
             with configured(thread_count(config.threads), config.seed):
-                trial.add_fold(learner, baseline, later, round(found.views))
-    if not trials[0].folds:
+                tally.add_fold(learner, baseline, later, round(found.views))
+    if not tallies[0].folds:
         raise InputError(
             f"Before its last period, the log lacks clicks or non-clicks in column "
             f"{rows.schema.label!r}, and a model needs both. Check --label, or give more rows."
         )
-    results = [trial.result() for trial in trials]
+    results = [tally.result() for tally in tallies]
     best = min(results, key=lambda scheme: scheme.log_loss)
     return Backtest(
         period=rows.unit,
@@ -175,7 +175,7 @@ def _learned(past: Rows, given: Recipe, own: OwnParts | None, threads: int | Non
     return fit(past, recipe, validation=validation, own=own, threads=threads).learner
 
 
-class _Trial:
+class _Tally:
     """A scheme's figures, gathered fold by fold."""
 
     def __init__(self, name: str, recipe: Recipe) -> None:

@@ -1,4 +1,4 @@
-"""Choosing the settings that the user did not give, by successive halving.
+"""Successive halving over the changes to the defaults.
 
 Round one tries each change to the defaults alone, cheaply. Round two gives the better half more
 rows, and adds them up one by one. A change is kept only if it gains more than noise could.

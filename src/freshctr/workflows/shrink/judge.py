@@ -36,6 +36,10 @@ class Trial(Record):
     fits: bool
     quality: Quality
 
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.memory, self.p95)
+
 
 @dataclass
 class Judge:
@@ -53,7 +57,7 @@ class Judge:
         outcomes = [(block.label, block.views) for block in self.rows.blocks()]
         self._label, self._views = map(np.concatenate, zip(*outcomes, strict=True))
 
-    def judge(
+    def add(
         self,
         name: str,
         models: Sequence[Artifact],
@@ -93,7 +97,7 @@ class Judge:
             return sorted(trials, key=lambda t: (max(t.quality.log_loss, enough), t.memory))
         return sorted(
             trials,
-            key=lambda t: (max(Cost(t.memory, t.p95).excess(self.budget), 1), t.quality.log_loss),
+            key=lambda t: (max(t.cost.excess(self.budget), 1), t.quality.log_loss),
         )
 
 
@@ -107,12 +111,12 @@ def judge_teachers(
     costs, rows = [judge.cost(each) for each in teachers], stand_ins[0].manifest.history.rows
     if len(teachers) > 1:
         total = Cost(sum(cost.memory for cost in costs), sum(cost.p95 for cost in costs))
-        judge.judge("the teachers' mean", stand_ins, total, rows)
+        judge.add("the teachers' mean", stand_ins, total, rows)
     trials = []
     for number, (stand_in, cost) in enumerate(zip(stand_ins, costs, strict=True), 1):
         name = "teacher" if len(teachers) == 1 else f"teacher {number}"
         trials.append(
-            judge.judge(f"{name}: {stand_in.manifest.recipe.model}", [stand_in], cost, rows)
+            judge.add(f"{name}: {stand_in.manifest.recipe.model}", [stand_in], cost, rows)
         )
     if given.model_fields_set - {"seed"}:  # The user has asked for a student of their own.
         return {}
@@ -121,7 +125,7 @@ def judge_teachers(
         saved = model.table.nbytes - model.table.rows * Table.row_bytes(model.table.dim, form)
         if most and memory(model) > most >= memory(model) - saved + _HEADER_BYTES:
             model, name = _repacked(model, form), f"{trial.name}, {form} table"
-            trial = judge.judge(name, [_repacked(stand_ins[0], form)], judge.cost(model), rows)
+            trial = judge.add(name, [_repacked(stand_ins[0], form)], judge.cost(model), rows)
     try:
         whole = teachers[0].whole() if trial.fits else None
     except ModelError:  # Without its training state it could not be updated.

@@ -25,9 +25,12 @@ from freshctr.reports import (
     format_seconds,
     non_dominated,
 )
+from freshctr.reports.evaluation import AUC, AUC_CHANGE, CALIBRATION, LOG_LOSS, LOG_LOSS_CHANGE
 from freshctr.reports.values import Cell, in_line
 from freshctr.workflows.shrink.judge import Trial
 from freshctr.workflows.shrink.limits import Cost, describe
+
+_MEMORY, _P95 = Column("Memory", format_bytes), Column("p95", format_seconds)
 
 
 class Shrunk(NamedTuple):
@@ -52,8 +55,9 @@ class Shrunk(NamedTuple):
 def shrink_summary(shrunk: Shrunk, out: Path) -> dict[str, Any]:
     """The result as JSON. `auc` and `log_loss` are the chosen trial's, on the validation rows."""
     trials, quality = shrunk.trials, shrunk.chosen.quality
-    losses, *costs = ([getattr(t, name) for t in trials] for name in ("quality", "memory", "p95"))
-    best = non_dominated([each.log_loss for each in losses], *costs, higher_is_better=False)
+    losses = [trial.quality.log_loss for trial in trials]
+    costs = zip(*(trial.cost for trial in trials), strict=True)
+    best = non_dominated(losses, *costs, higher_is_better=False)
     return {
         "model": str(out),
         **quality.model_dump(include={"auc", "log_loss", "calibration"}),
@@ -92,8 +96,8 @@ def _answer(shrunk: Shrunk, out: Path | None) -> Answer:
     within = describe(shrunk.budget)
     reason = f"the best within {within}" if within else "the smallest that is as good as the best"
     change = chosen.quality.log_loss / teacher.quality.log_loss - 1
-    loss_gain = in_line(Estimate(gain.log_loss, gain.log_loss_interval), "+.5f")
-    auc_gain = in_line(Estimate(gain.auc, gain.auc_interval), "+.4f")
+    loss_gain = in_line(Estimate(gain.log_loss, gain.log_loss_interval), LOG_LOSS_CHANGE.format)
+    auc_gain = in_line(Estimate(gain.auc, gain.auc_interval), AUC_CHANGE.format)
     details = [
         f"It takes {shrunk.cost.memory / teacher.memory:.1%} of the teacher's memory, and its log "
         f"loss is {abs(change):.2%} {'higher' if change > 0 else 'lower'}.",
@@ -107,17 +111,17 @@ def _answer(shrunk: Shrunk, out: Path | None) -> Answer:
 def _figures(shrunk: Shrunk) -> KeyFigures:
     quality, teacher, cost = shrunk.chosen.quality, shrunk.trials[0], shrunk.cost
 
-    def beside(value: Cell, form: Any) -> str:
-        return f"teacher {in_line(value, form)}"
+    def beside(column: Column, value: Cell, of_teacher: Cell, start: str = "") -> KeyFigure:
+        remark = f"{start}teacher {in_line(of_teacher, column.format)}"
+        return KeyFigure(column.name, value, column.format, remark)
 
-    call = f"{shrunk.budget.batch_size:,} raw rows; {beside(teacher.p95, format_seconds)}"
     calibration = Estimate(quality.calibration, quality.calibration_interval)
     return KeyFigures([
-        KeyFigure("Memory", cost.memory, format_bytes, beside(teacher.memory, format_bytes)),
-        KeyFigure("p95", cost.p95, format_seconds, call),
-        KeyFigure("AUC", quality.auc, ".4f", beside(teacher.quality.auc, ".4f")),
-        KeyFigure("Log loss", quality.log_loss, ".5f", beside(teacher.quality.log_loss, ".5f")),
-        KeyFigure("Calibration", calibration, ".3f", "after quantisation"),
+        beside(_MEMORY, cost.memory, teacher.memory),
+        beside(_P95, cost.p95, teacher.p95, f"{shrunk.budget.batch_size:,} raw rows; "),
+        beside(AUC, quality.auc, teacher.quality.auc),
+        beside(LOG_LOSS, quality.log_loss, teacher.quality.log_loss),
+        KeyFigure(CALIBRATION.name, calibration, CALIBRATION.format, "after quantisation"),
     ])  # fmt: skip
 
 
@@ -139,14 +143,7 @@ def _tables(shrunk: Shrunk) -> list[Table]:
 
 
 def _table(title: str, trials: list[Trial], chosen: Trial, caption: str = "") -> Table:
-    columns = [
-        Column("Model"),
-        Column("Taught"),
-        Column("Memory", format_bytes),
-        Column("p95", format_seconds),
-        Column("AUC", ".4f"),
-        Column("Log loss", ".5f"),
-    ]
+    columns = [Column("Model"), Column("Taught"), _MEMORY, _P95, AUC, LOG_LOSS]
     rows: list[list[Cell]] = [
         [
             _shape(trial) + " (over)" * bool(trial.student and not trial.fits),
@@ -183,8 +180,8 @@ def _frontier(shrunk: Shrunk, title: str, axis: Axis, cost: str, limit: float | 
             getattr(trial, cost),
             trial.quality.log_loss,
             group(trial),
-            {"Model": trial.name, "AUC": in_line(trial.quality.auc, ".4f")},
+            {"Model": trial.name, "AUC": in_line(trial.quality.auc, AUC.format)},
         )
         for trial in shrunk.trials
     ]
-    return Frontier(title, axis, Axis("Log loss", ".5f"), points, False, limit)
+    return Frontier(title, axis, Axis("Log loss", LOG_LOSS.format), points, False, limit)

@@ -27,7 +27,7 @@ from freshctr.workflows.reading import open_configured, read_rows
 from freshctr.workflows.shrink.judge import Judge, Trial, judge_teachers
 from freshctr.workflows.shrink.limits import Cost, describe, measure, not_met, parse_budget
 from freshctr.workflows.shrink.report import Shrunk, shrink_document
-from freshctr.workflows.shrink.search import Search, possible
+from freshctr.workflows.shrink.search import Search, feasibility
 from freshctr.workflows.shrink.students import Student, shared_recipe
 from freshctr.workflows.shrink.teachers import Teachers, split
 from freshctr.workflows.shrink.workshop import Workshop
@@ -37,6 +37,7 @@ from freshctr.workflows.train import delivered, read_arguments
 Source = Model | str | os.PathLike[str]
 _TIMED_ROWS = 8192
 _KNOWS_MORE = 2
+"""A teacher that has learned this many times the log's rows knows ids that the log lacks."""
 _CALIBRATED = (0.9, 1.1)
 
 
@@ -101,7 +102,7 @@ def run_shrink(
     recipe = shared_recipe(model.manifest.recipe, given, rows, config.threads)
     learned = earlier if recipe.keep_best else rows
     final = Workshop(learned, Teachers(teachers, rows, config), recipe, config, budget.max_memory)
-    can_fit = possible(replace(final, rows=earlier), given, budget, cost)
+    can_fit = feasibility(replace(final, rows=earlier), given, budget, cost)
     stand_ins = final.teachers.aware_only_of(earlier, own or OwnParts())
     workshop = replace(final, rows=earlier, teachers=stand_ins)
     judge = Judge(later, budget, cost, recipe.sampled_rate, config.threads)
@@ -115,7 +116,7 @@ def run_shrink(
     misses = []
     for chosen in judge.ranked([*eligible, *keepable]):
         if not chosen.fits:
-            misses.append((chosen.name, Cost(chosen.memory, chosen.p95)))
+            misses.append((chosen.name, chosen.cost))
             continue
         artifact = _taught(final, chosen.student, search) if chosen.student else keepable[chosen]
         artifact = _with_lineage(artifact, model, chosen, budget)
@@ -124,9 +125,17 @@ def run_shrink(
             continue
         _check_calibration(chosen)
         taught, untaught = search.pair(chosen, finalists)
-        gain, is_provisional = judge.difference(taught, untaught), stand_ins is not final.teachers
-        parts = judge.trials, chosen, taught, untaught, gain, is_provisional
-        return Shrunk(artifact, found, budget, *parts)
+        return Shrunk(
+            artifact=artifact,
+            cost=found,
+            budget=budget,
+            trials=judge.trials,
+            chosen=chosen,
+            taught=taught,
+            untaught=untaught,
+            gain=judge.difference(taught, untaught),
+            is_provisional=stand_ins is not final.teachers,
+        )
     raise not_met(budget, *min(misses, key=lambda miss: miss[1].excess(budget)))
 
 

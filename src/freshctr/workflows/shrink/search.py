@@ -22,7 +22,7 @@ _MORE_EPOCHS = 3
 _LEAST_INT4_DIM = 8
 
 
-def possible(
+def feasibility(
     workshop: Workshop, given: Recipe, budget: Budget, cost: Callable[[Artifact], Cost]
 ) -> Callable[[Student], bool]:
     """Tells whether a student can fit at all. Raises `NotMetError` if none can."""
@@ -130,7 +130,7 @@ class Search:
             validation = judge.rows if workshop.recipe.keep_best else None
             model = workshop.build(student, self.worths, newest=rows, validation=validation)
             name, cost = f"{student.shape} ({student.schooling})", self._cost(student, model)
-            self._done[student, rows] = judge.judge(name, [model], cost, rows, student)
+            self._done[student, rows] = judge.add(name, [model], cost, rows, student)
         return self._done[student, rows]
 
     def _cost(self, student: Student, model: Artifact) -> Cost:

@@ -5,6 +5,7 @@ from typing import Any
 from freshctr.artifact.table import Table, TableFormat
 from freshctr.config import ModelName, NetworkSettings, Recipe, Record
 from freshctr.networks import NETWORKS
+from freshctr.networks.deepfm import DeepFM
 from freshctr.training.rows import Rows
 from freshctr.workflows.defaults import default_recipe
 
@@ -77,23 +78,18 @@ class Student(Record):
         student = self.replace(**changes)
         is_deep = student.model not in ("lr", "fm")
         hidden = (student.hidden or NETWORKS_TRIED[0][1]) if is_deep else ()
-        return student.replace(hidden=hidden, dim=student.dim if is_embedded(student.model) else 0)
+        dim = student.dim if NETWORKS[student.model].embeds else 0
+        return student.replace(hidden=hidden, dim=dim)
 
     def recipe(self, shared: Recipe) -> Recipe:
         """All but the table's size."""
-        is_fused = self.model in ("lr", "fm", "dnn", "wide-deep", "deepfm")
+        is_fused = issubclass(NETWORKS[self.model], DeepFM)
         is_float = shared.precision == "fp32" or not is_fused
-        settings = self.model_dump(exclude={"table_share", "inherits"})
+        unused = {name for name in ("hidden", "dim") if not getattr(self, name)}
         return shared.replace(
-            **{name: value for name, value in settings.items() if value not in ((), 0)}
-            | {"teacher_weight": self.teacher_weight},
+            **self.model_dump(exclude={"table_share", "inherits", *unused}),
             network_precision=shared.network_precision or ("fp32" if is_float else "int8"),
         )
-
-
-def is_embedded(model: ModelName) -> bool:
-    """Whether a network reads embeddings."""
-    return NETWORKS[model].embeds
 
 
 def shared_recipe(teacher: Recipe, given: Recipe, rows: Rows, threads: int | None = None) -> Recipe:

@@ -8,12 +8,7 @@ from freshctr.reports.evaluation import AUC, AUC_CHANGE, LOG_LOSS_CHANGE
 from freshctr.reports.values import Cell, in_line
 from freshctr.workflows.study.outcomes import Change, Outcome, change, leader, outcomes
 from freshctr.workflows.study.results import PlannedTable, Results
-from freshctr.workflows.study.tables import COSTS, VERDICT, cost_of, shown_name
-
-
-def memory_measure(results: Results) -> str:
-    """The one of `COSTS` that the study takes as memory."""
-    return "memory" if results.study.memory == "model" else "embedding_memory"
+from freshctr.workflows.study.tables import COSTS, VERDICT, cost_of, memory_measure, shown_name
 
 
 def budget_answer(results: Results, rows: Sequence[Outcome]) -> Answer:
@@ -74,7 +69,7 @@ def budget_table(results: Results, rows: Sequence[Outcome]) -> Table:
             budget = in_line(cost_of(outcome, measure), limit.format)
             cells.append([limit.name, budget, shown_name(outcome), outcome.auc.value, *against])
     names = ("Limit on", "Budget from", "Choose")
-    columns = [*map(Column, names), AUC, Column("Against the best", "+.4f"), VERDICT]
+    columns = [*map(Column, names), AUC, Column("Against the best", AUC_CHANGE.format), VERDICT]
     caption = "Each choice, and the best, go by validation AUC. The figures are of the test rows."
     return Table("Which model for which budget", columns, cells, caption=caption)
 

@@ -21,8 +21,11 @@ from freshctr.workflows.study.spec import TimingSettings
 
 def shapes(results: Results) -> dict[str, str]:
     """Each shape of model in a study, with the name of a run that has it."""
-    runs = reversed(results.runs.values())
-    return dict(reversed({r.measured.shape: r.name for r in runs if r.measured}.items()))
+    names: dict[str, str] = {}
+    for run in results.runs.values():
+        if run.measured:
+            names.setdefault(run.measured.shape, run.name)
+    return names
 
 
 def timed(results: Results, folder: StudyFolder) -> Results:

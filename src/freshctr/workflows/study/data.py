@@ -16,6 +16,7 @@ from freshctr.logs.paths import path_time
 from freshctr.logs.pipe import StandardInput
 from freshctr.logs.synthetic import ad_log
 from freshctr.recency import DAY, period_index
+from freshctr.training.maturity import mature
 from freshctr.training.rows import Rows
 from freshctr.workflows.periods import name_period
 from freshctr.workflows.reading import open_configured, read_new_log
@@ -80,7 +81,7 @@ def _sha256(file: File) -> str:
 def read_source(source: Source, files: list[Input]) -> tuple[Rows, Data]:
     """The one pass over the log's text."""
     started = time.perf_counter()
-    rows = read_new_log(source.data, source.config)
+    rows = mature(read_new_log(source.data, source.config), source.config.maturity)
     seconds = time.perf_counter() - started
     dated = [
         each.replace(period=_period(file, rows))

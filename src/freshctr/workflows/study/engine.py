@@ -20,7 +20,7 @@ from freshctr.workflows.study.plan import Setup, plan_study
 from freshctr.workflows.study.publish import publish
 from freshctr.workflows.study.results import Results, Run, pair
 from freshctr.workflows.study.spec import Study
-from freshctr.workflows.study.trainer import Trainer
+from freshctr.workflows.study.trainer import ORPHANED, Trainer
 
 KILLED = "The process ended during this run, perhaps for want of memory."
 """A run's error from its start until its end, and so what a killed process leaves."""
@@ -85,7 +85,7 @@ class _Session:
 
     def finish(self) -> Results:
         runs = {
-            name: self._folder.read_run(name) or self._record(setup, "Its teacher failed.")
+            name: self._folder.read_run(name) or self._record(setup, ORPHANED)
             for name, setup in self._plan.setups.items()
         }
         tables = tuple(self._plan.tables)

@@ -21,11 +21,10 @@ from freshctr.reports import (
 )
 from freshctr.reports.evaluation import AUC, AUC_CHANGE, LOG_LOSS
 from freshctr.reports.values import Cell, Number, in_line
-from freshctr.workflows.study.answers import memory_measure
 from freshctr.workflows.study.outcomes import Outcome, change, outcomes
 from freshctr.workflows.study.results import Measured, PlannedTable, Results, Run
 from freshctr.workflows.study.spec import Figure
-from freshctr.workflows.study.tables import COSTS, cost_of, shown_name
+from freshctr.workflows.study.tables import COSTS, cost_of, memory_measure, shown_name
 
 _FIRST_SEED = "The first seed, on the test rows."
 _OURS = "Ours"

@@ -15,13 +15,13 @@ from freshctr.config import Names, Recipe, Record
 from freshctr.errors import InputError, did_you_mean
 from freshctr.presets import preset_settings
 from freshctr.workflows.study.results import Candidate, PlannedTable, Row
-from freshctr.workflows.study.spec import Grid, Layout, Scale, Settings, Split, Study
+from freshctr.workflows.study.scaling import scaled
+from freshctr.workflows.study.spec import Grid, Layout, Settings, Split, Study
 
 MOST_RUNS = 10_000
 PRECISIONS = {"precision", "table_precision", "network_precision"}
 """The settings that take effect after training, so that runs which differ in them share a fit."""
-_OF_THE_LOG = ("id_format", "period")
-_LEAST_WIDTH = 4
+_OF_THE_LOG = ("id_format", "period", "maturity")
 
 
 class Directions(Record):
@@ -172,7 +172,7 @@ class _Planner:
                 f"teacher {', '.join(row.teacher)}", own, [*students, row.teacher]
             )
         stated = {key: getattr(row, key) for key in settings.keys() & Recipe.model_fields.keys()}
-        given = _scaled(Recipe.parse(stated), self._study.scale)
+        given = scaled(Recipe.parse(stated), self._study.scale)
         values = given.model_dump(mode="json", exclude_unset=True)
         context = freshctr.__version__, self._data, row.defaults, row.split.model_dump(), teacher
         fit = digest(context, {key: values[key] for key in values.keys() - PRECISIONS})
@@ -253,32 +253,3 @@ def _trials(ranges: dict[str, list[Any]], count: int) -> list[Settings]:
         {name: values[at] for (name, values), at in zip(ranges.items(), places, strict=True)}
         for places in drawn
     ]
-
-
-def _scaled(given: Recipe, scale: Scale) -> Recipe:
-    step = given.fusion_heads if given.model == "finalmlp" else 1  # They must divide the widths.
-    rules = {
-        "hidden": (scale.width, _LEAST_WIDTH, step),
-        "second_hidden": (scale.width, _LEAST_WIDTH, step),
-        "mask_width": (scale.width, _LEAST_WIDTH, 1),
-        "attention_dim": (scale.width, _LEAST_WIDTH, 1),
-        "dim": (scale.dim, 1, 1),
-        "buckets": (scale.buckets, 1, 1),
-        "batch_size": (scale.batch, 1, 1),
-    }
-    changes = {
-        name: _times(getattr(given, name), *rule)
-        for name, rule in rules.items()
-        if name in given.model_fields_set and rule[0] != 1
-    }
-    if "mask_ratio" in given.model_fields_set:
-        changes["mask_ratio"] = given.mask_ratio * scale.width
-    return given.replace(**changes)
-
-
-def _times(size: Any, factor: float, least: int, step: int) -> Any:
-    if isinstance(size, dict):
-        return {name: _times(each, factor, least, step) for name, each in size.items()}
-    if isinstance(size, tuple):
-        return tuple(_times(each, factor, least, step) for each in size)
-    return size and step * math.ceil(max(round(size * factor), least) / step)

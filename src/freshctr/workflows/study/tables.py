@@ -45,8 +45,13 @@ def cost_of(outcome: Outcome, measure: str) -> float | None:
     return getattr(getattr(outcome.cost, part, None) if part else outcome.cost, name, None)
 
 
+def memory_measure(results: Results) -> str:
+    """The one of `COSTS` that the study takes as memory."""
+    return "memory" if results.study.memory == "model" else "embedding_memory"
+
+
 def shown_name(outcome: Outcome, labels: Sequence[str] | None = None) -> str:
-    """A row's name, or the last of some of its labels, marked if the row is no paper's."""
+    """A row's name, or some of its labels, marked if the row is no paper's."""
     name = ", ".join(outcome.row.labels if labels is None else labels)
     return f"{name} (ours)" if outcome.row.origin == "ours" else name
 

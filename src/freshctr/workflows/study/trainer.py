@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from freshctr.workflows.study.data import Cut
 from freshctr.workflows.study.folder import StudyFolder
 from freshctr.workflows.study.plan import PRECISIONS, Setup, digest
 from freshctr.workflows.study.results import Drift, Mark, Measured, Steps
+
+ORPHANED = "Its teacher failed."
 
 
 def resolve(setup: Setup, rows: Rows, threads: int | None, size: int | None = None) -> Recipe:
@@ -79,7 +81,7 @@ class Trainer:
         return recipe, Measured(
             validation=validation,
             test=test.summary(),
-            drift=later and _drift(later),
+            drift=_drift(later) if later else None,
             curve=tuple(curve),
             epochs=kept.rows / len(cut.train),
             histogram=tuple(test.histogram()),
@@ -113,7 +115,7 @@ class Trainer:
         if teacher not in self._taught:
             run = self._folder.read_run(teacher)
             if not (run and run.measured):
-                raise TrainingError("Its teacher failed.")
+                raise TrainingError(ORPHANED)
             model, config = Artifact.read(self._folder.model(teacher)), self._config
             logits = teacher_logits(
                 [model], rows, cache_dir=config.cache_dir, threads=config.threads
@@ -122,7 +124,7 @@ class Trainer:
         return self._taught[teacher]
 
     def _scores(
-        self, model: Learner | Artifact, rows: Rows, recipe: Recipe, stream: BinaryIO | None = None
+        self, model: Learner | Artifact, rows: Rows, recipe: Recipe, stream: IO[bytes] | None = None
     ) -> Scores:
         scores = Scores(sampled_rate=recipe.sampled_rate)
         for block, probabilities in scored_by(model, rows, self._config.threads):

@@ -1,4 +1,4 @@
-"""The nightly job: a saved model and new rows in, a fresher model of the same size out."""
+"""The job: a saved model and new rows in, a fresher model of the same size out."""
 
 import os
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _CHANGEABLE = {*TrainingSettings.model_fields, "min_count", "new_id_rate", "drop
     "optimiser", "period", "keep_best",
 }  # fmt: skip
 _ROLES = ("label", "time", "weight", "impressions", "position", "format", "timezone")
-_MOST_SHARED = 1.25
+_MOST_STRETCH = 1.25
 
 
 class Updated(NamedTuple):
@@ -199,7 +199,7 @@ def _for_the_hours(gate: Gate, parent: Quality) -> Gate:
     if "calibration" in gate.model_fields_set or parent.calibration is None:
         return gate
     low, high = gate.calibration
-    shared = min(max(parent.calibration, 1 / _MOST_SHARED), _MOST_SHARED)
+    shared = min(max(parent.calibration, 1 / _MOST_STRETCH), _MOST_STRETCH)
     return gate.replace(
         calibration=(round(low * min(shared, 1), 2), round(high * max(shared, 1), 2))
     )
