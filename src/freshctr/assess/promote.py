@@ -22,9 +22,15 @@ def promote(model: str | os.PathLike[str], live: str | os.PathLike[str]) -> tupl
         replaced = Listing.read(Path(live)).version
     source, link = Path(model).resolve(), Path(live)
     if link.is_symlink() and link.resolve().parent == source.parent:
-        draft = link.with_name(f".{link.name}{PARTIAL}-{secrets.token_hex(4)}")
-        draft.symlink_to(link.readlink().with_name(source.name))
-        draft.replace(link)
+        _turn(link, source)
     else:
         copy_folder(model, live)
     return version, replaced
+
+
+def _turn(link: Path, source: Path) -> None:
+    """Keep the link's own spelling, relative or not, where that leads to `source`."""
+    beside = link.readlink().with_name(source.name)
+    draft = link.with_name(f".{link.name}{PARTIAL}-{secrets.token_hex(4)}")
+    draft.symlink_to(beside if (link.parent / beside).resolve() == source else source)
+    draft.replace(link)
