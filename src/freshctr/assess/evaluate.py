@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -54,22 +55,25 @@ def evaluate(
         group=group,
         sampled_rate=sampled_rate,
     )
-    scored = (
-        (chunk, [each.score_chunk(reading.view(chunk, each)) for each in models])
-        for chunk in ahead(reading.chunks(log))
-    )
+
+    def scored(chunk: Chunk) -> tuple[list[Chunk], list[np.ndarray]]:
+        """Each model's view of the rows, and its probabilities."""
+        views = [reading.view(chunk, each) for each in models]
+        return views, [each.score_chunk(view) for each, view in zip(models, views, strict=True)]
+
     sample, rows, learned = Sample(), 0, [LearnedRows(each) for each in models]
     with task("Scoring") as advance:
-        for chunk, scores in ahead(scored):
+        for views, scores in ahead(map(scored, ahead(reading.chunks(log)))):
+            chunk = views[0]
             assert chunk.label is not None
             keys = {name: _keys(chunk, name) for name in key_names}
             tally.add(
                 chunk.label, *scores, impressions=chunk.impressions, times=chunk.time, keys=keys
             )
-            for finder, each in zip(learned, models, strict=True):
-                finder.add(reading.view(chunk, each))
+            for finder, view in zip(learned, views, strict=True):
+                finder.add(view)
             if importance:
-                sample.add(reading.view(chunk, model))
+                sample.add(chunk)
             rows += chunk.size
             advance(rows, log.progress)
     result = tally.evaluation(gate).replace(period_note=reading.time_fault)

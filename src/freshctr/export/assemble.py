@@ -1,7 +1,7 @@
 """A model's parts, joined into one graph."""
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -83,8 +83,10 @@ def _inputs(encoder: Encoder) -> list[Input]:
         inputs.append(found)
     if any(field.kind == "calendar" for field in encoder.fields):
         inputs.append(Input(name=time_input(encoder), type="int64", holds="Unix seconds"))
-    for name in {each.name for each in inputs} & {OUTPUT, ""}:
-        raise ExportError(f"An ONNX input cannot be called {name!r}. Rename the column, and train.")
+    if taken := {each.name for each in inputs} & {OUTPUT, ""}:
+        raise ExportError(
+            f"An ONNX input cannot be called {taken.pop()!r}. Rename the column, and train."
+        )
     return inputs
 
 
@@ -95,10 +97,6 @@ def _rows(graph: Graph, encoder: Encoder, fields: list[int]) -> tuple[str, np.nd
         for kind in ("id", "list", "number", "calendar")
     )
     order = [*ids, *lists, *numbers, *calendar]
-    for field in (encoder.fields[index] for index in fields if index not in order):
-        raise ExportError(
-            f"Field {field.name!r} is of a kind, {field.kind}, that ONNX cannot read."
-        )
     parts = [id_rows(graph, encoder, ids + lists)] if ids or lists else []
     if numbers:
         values = quantities(graph, [encoder.fields[field].name for field in numbers])
@@ -182,7 +180,9 @@ def _probability(graph: Graph, logit: str) -> None:
     graph.nodes.append(helper.make_node("Clip", [raw, *map(graph.constant, bounds)], [OUTPUT]))
 
 
-def _model(graph: Graph, network: Any, inputs: list[Input], artifact: Artifact) -> onnx.ModelProto:
+def _model(
+    graph: Graph, network: onnx.ModelProto, inputs: list[Input], artifact: Artifact
+) -> onnx.ModelProto:
     described = [
         helper.make_tensor_value_info(each.name, _TYPES[each.type], each.shape, each.holds)
         for each in inputs

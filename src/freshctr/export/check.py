@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import pyarrow as pa
 
 from freshctr.errors import ExportError
@@ -15,6 +14,7 @@ from freshctr.logs import table_chunk
 from freshctr.logs.names import list_names
 from freshctr.logs.times import to_times
 from freshctr.scoring.model import Model
+from freshctr.scoring.onnx_session import onnx_session
 
 TOLERANCE = 1e-4
 """As a share of the probability. Only the order of float32 sums may differ."""
@@ -39,11 +39,9 @@ def check_graph(path: Path, model: Model, inputs: list[Input]) -> float:
 
 class _Trial:
     def __init__(self, path: Path, model: Model) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = model.threads, 4
         self._model, self._time = model, time_input(model.encoder)
         try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            self._session = onnx_session(path, model.threads)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise ExportError(f"ONNX Runtime cannot load the exported graph: {error}") from None
 
@@ -66,11 +64,8 @@ class _Trial:
         names = [name for name in rows if self.difference(plain | {name: rows[name]}) > TOLERANCE]
         if not names or self.difference(plain) > TOLERANCE:
             manifest = self._model.manifest
-            return (
-                "your own network"
-                if manifest.own_network
-                else f"the {manifest.recipe.model} network"
-            )
+            whose = "your own" if manifest.own_network else f"the {manifest.recipe.model}"
+            return f"{whose} network"
         return f"the column{'s' * (len(names) > 1)} {list_names(names)}"
 
 

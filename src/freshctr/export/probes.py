@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from freshctr.export.times import EARLIEST, LATEST, clock_changes
+from freshctr.export.times import LATEST, clock_changes
 from freshctr.features.encoder import Encoder
 from freshctr.features.keys import LARGEST, MISSING, field_seed
 from freshctr.logs import Column
+from freshctr.logs.times import UNIX_FROM
 
 ROWS = 2048
 _OWNERS = 256
@@ -41,8 +42,8 @@ def probe_columns(encoder: Encoder) -> dict[str, Any]:
 def probe_times(zone: str) -> np.ndarray:
     """Unix seconds from all over the range, and from either side of the zone's clock changes."""
     random, changes = np.random.default_rng(0), clock_changes(zone)[0]
-    changes = changes[(changes > EARLIEST) & (changes < LATEST)]
-    return np.concatenate([changes - 1, changes, random.integers(EARLIEST, LATEST, ROWS)])[:ROWS]
+    changes = changes[(changes > UNIX_FROM) & (changes < LATEST)]
+    return np.concatenate([changes - 1, changes, random.integers(UNIX_FROM, LATEST, ROWS)])[:ROWS]
 
 
 def _numbers(

@@ -8,14 +8,12 @@ from freshctr.features.cells import chunk_cells
 from freshctr.features.encoder import Encoder
 from freshctr.features.keys import KeyLayout
 from freshctr.logs import Chunk, Schema
-from freshctr.logs.times import to_times
+from freshctr.logs.times import CLOCK_STEP, UNIX_FROM, to_times
 from freshctr.recency import DAY, HOUR
 
-EARLIEST, LATEST = 10**8, int(np.datetime64("2100", "s").astype(np.int64))
-"""A smaller number is no Unix time, but perhaps `YYMMDDHH`; a zone's changes are listed so far."""
+LATEST = int(np.datetime64("2100", "s").astype(np.int64))
+"""A zone's clock changes are listed so far."""
 _WEEK_HOURS = 168
-_CLOCK_STEP = 900
-"""Clocks change only on a quarter hour."""
 _UNIX = Schema(columns=(), clock="calendar")
 
 
@@ -43,7 +41,7 @@ def clock_changes(zone: str) -> tuple[np.ndarray, np.ndarray]:
 
     days = np.arange(0, LATEST + DAY, DAY)
     eventful = days[np.flatnonzero(np.diff(shifts(days)))]
-    moments = np.append(0, eventful[:, None] + np.arange(_CLOCK_STEP, DAY + 1, _CLOCK_STEP))
+    moments = np.append(0, eventful[:, None] + np.arange(CLOCK_STEP, DAY + 1, CLOCK_STEP))
     found = shifts(moments)
     is_new = np.append(True, np.diff(found) != 0)
     return moments[is_new], found[is_new]
@@ -56,6 +54,6 @@ def _seconds(graph: Graph, time: str) -> str:
     units, first = np.unique(units, return_index=True)
     unit = graph.search(graph.constant(sizes[first]), time, 0, len(units))
     seconds = graph.add("Div", time, graph.add("Gather", units, unit))
-    is_odd = graph.add("Xor", graph.add("Less", time, EARLIEST), graph.add("Equal", time, 0))
+    is_odd = graph.add("Xor", graph.add("Less", time, UNIX_FROM), graph.add("Equal", time, 0))
     faults = graph.add("Or", is_odd, graph.add("GreaterOrEqual", seconds, LATEST))
     return graph.refuse(faults, seconds, f"Column {time!r} must hold Unix times from 1973 to 2099")

@@ -67,9 +67,8 @@ def export_onnx(model: Model, path: str | os.PathLike[str], *, position: bool = 
             stream.flush()
             difference = check_graph(Path(stream.name), model, graph.inputs)
         undo.pop_all()
-    for old in set(
-        target.parent.glob(f"{glob.escape(target.name)}.{'[0-9a-f]' * _DIGEST}.data")
-    ) - {data}:
+    any_data = f"{glob.escape(target.name)}.{'[0-9a-f]' * _DIGEST}.data"
+    for old in set(target.parent.glob(any_data)) - {data}:
         old.unlink(missing_ok=True)
     return Exported(
         path=Path(path),

@@ -23,9 +23,12 @@ DAY = 86_400
 EPOCH = datetime(1970, 1, 1)
 SPREADSHEET_DAYS_BEFORE_EPOCH = 25_569
 MAX_DAY_NUMBER = 30_000
+UNIX_FROM = 10**8
+"""1973. A smaller number is not taken for a Unix time unasked: it may be `YYMMDDHH`."""
+CLOCK_STEP = 900
+"""Clocks change only on a quarter hour."""
 
 _EARLIEST, _LATEST = -62_135_510_400, 253_402_128_000  # the years 1 and 9999
-_UNIX_FROM = 10**8  # 1973; smaller numbers are not taken for Unix times unasked
 _UNIX_UNITS = ((10**17, 10**9), (10**14, 10**6), (10**11, 10**3), (0, 1))  # (from, per second)
 _ROUNDED = re.compile(r"[0-9][.,][0-9]{1,5}E\+(?:09|1[0-9])")
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -107,11 +110,11 @@ def as_number(text: str) -> float | None:
 
 def _number_seconds(number: float, schema: Schema) -> int | None:
     if schema.clock == "counter":
-        return round(number * DAY) if abs(number) < _UNIX_FROM else None
-    if schema.time_format == "excel" and number < _UNIX_FROM:
+        return round(number * DAY) if abs(number) < UNIX_FROM else None
+    if schema.time_format == "excel" and number < UNIX_FROM:
         return round((number - SPREADSHEET_DAYS_BEFORE_EPOCH) * DAY)
     # Zero is the stray 1970 of a time never set. A number that fails a pattern is no Unix time.
-    if number < _UNIX_FROM and number != 0 and schema.time_format != "unix":
+    if number < UNIX_FROM and number != 0 and schema.time_format != "unix":
         return None
     if len(str(int(number))) == _digits(schema.time_format or ""):
         return None
@@ -199,7 +202,7 @@ def _times_by_kernel(array: pa.Array, schema: Schema) -> np.ndarray | None:
     elif array.type in (pa.int64(), pa.int32(), pa.float64()):
         numbers = array.to_numpy()
         low, high = numbers.min(), numbers.max()
-        if not _UNIX_FROM <= low <= high < 2**63:
+        if not UNIX_FROM <= low <= high < 2**63:
             return None
         least, per_second = next(unit for unit in _UNIX_UNITS if high >= unit[0])
         if low < least:
@@ -227,7 +230,6 @@ def _cast_text(text: pa.Array) -> pa.Array:
 def _shift_to_zone(unix: np.ndarray, zone: str) -> np.ndarray:
     if zone == "UTC":
         return unix
-    # Clocks change only on a quarter hour, so one look-up serves each.
-    quarters, index = np.unique(unix // 900 * 900, return_inverse=True)
+    quarters, index = np.unique(unix // CLOCK_STEP * CLOCK_STEP, return_inverse=True)
     shifts = [_on_wall_clock(quarter, zone) - quarter for quarter in quarters.tolist()]
     return unix + np.array(shifts)[index]

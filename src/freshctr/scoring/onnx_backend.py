@@ -9,6 +9,7 @@ from freshctr.artifact.table import Table
 from freshctr.errors import ModelError
 from freshctr.features.encoded import Encoded
 from freshctr.scoring.lookup import Lookup
+from freshctr.scoring.onnx_session import onnx_session
 from freshctr.scoring.part import Part, Ranker
 from freshctr.scoring.probability import to_probabilities
 
@@ -70,12 +71,7 @@ class OnnxBackend:
 
 
 def _open(graph: bytes) -> Any:
-    import onnxruntime  # Slow to import, and a fused model never needs it.
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # Failures arrive as exceptions.
     try:
-        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        return onnx_session(graph)
     except Exception as error:  # ONNX Runtime's errors share no other base.
         raise ModelError(f"ONNX Runtime cannot load the model's network: {error}") from None

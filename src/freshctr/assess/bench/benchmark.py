@@ -8,7 +8,7 @@ from freshctr.artifact.memory import INDEX, memory_parts
 from freshctr.artifact.model import TABLE, Artifact
 from freshctr.assess.bench.exported import ExportedGraph
 from freshctr.assess.bench.footprint import Footprint, footprint
-from freshctr.assess.bench.rows import ROWS, logged_rows, made_up_rows
+from freshctr.assess.bench.rows import bench_rows
 from freshctr.assess.bench.timing import Timing, time_encoded, time_raw
 from freshctr.config import Record
 from freshctr.logs import Log
@@ -17,6 +17,7 @@ from freshctr.scoring.fused import FusedBackend
 from freshctr.scoring.model import Model
 
 BATCH_SIZES = (1, 128, 8192)
+_ROWS = 2**16
 
 
 class Size(Record):
@@ -88,8 +89,7 @@ def bench(
     """
     artifact = Artifact.read(model) if isinstance(model, Path) else model
     scorer, largest = Model(artifact, threads=threads, runtime=runtime), max(batch_sizes)
-    most = max(ROWS, 2 * largest)
-    rows = logged_rows(scorer, log, most) if log else made_up_rows(scorer, most)
+    rows = bench_rows(scorer, log, max(_ROWS, 2 * largest))
     served = ExportedGraph(graph, scorer.input_schema, scorer.threads) if graph else scorer
     timings = [time_raw(served, rows.raw, n, seconds=seconds, calls=calls) for n in batch_sizes]
     timings += [

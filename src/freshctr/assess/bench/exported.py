@@ -8,18 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshctr.logs import Column, Schema
+from freshctr.scoring.onnx_session import onnx_session
 
 
 class ExportedGraph:
     """A file from `freshctr export` in ONNX Runtime."""
 
     def __init__(self, path: Path, schema: Schema, threads: int) -> None:
-        import onnxruntime  # Slow to import, and a fused model never needs it.
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._session = onnx_session(path, threads)
         self._columns = {column.name: column for column in schema.columns}
 
     def inputs(self, rows: pa.RecordBatch) -> dict[str, np.ndarray]:

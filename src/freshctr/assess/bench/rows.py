@@ -11,8 +11,6 @@ from freshctr.features.encoded import Encoded
 from freshctr.logs import Column, Log, Schema, table_chunk
 from freshctr.scoring.model import Model
 
-ROWS = 2**16
-
 
 class BenchRows(NamedTuple):
     """The same rows in both forms."""
@@ -21,8 +19,10 @@ class BenchRows(NamedTuple):
     encoded: Encoded
 
 
-def logged_rows(model: Model, log: Log, most: int = ROWS) -> BenchRows:
-    """A log's first rows."""
+def bench_rows(model: Model, log: Log | None, most: int) -> BenchRows:
+    """A log's first rows or, without one, rows that are made up."""
+    if log is None:
+        return _made_up_rows(model, most)
     raw = logged_values(model.input_schema, log, most)
     return BenchRows(raw, _encoded(model, raw))
 
@@ -39,7 +39,7 @@ def logged_values(schema: Schema, log: Log, most: int) -> pa.Table:
     return pa.Table.from_batches(batches).slice(0, most).combine_chunks()
 
 
-def made_up_rows(model: Model, size: int = ROWS) -> BenchRows:
+def _made_up_rows(model: Model, size: int) -> BenchRows:
     """Random values. A model keeps no id's text, so only the encoded rows find their owners."""
     random, encoder = np.random.default_rng(0), model.encoder
     raw = made_up_values(model.input_schema, size)

@@ -5,7 +5,7 @@ import torch
 from freshctr.artifact.checks import tensor
 from freshctr.artifact.model import Artifact
 from freshctr.assess.bench.benchmark import Benchmark, Device
-from freshctr.assess.bench.rows import logged_rows, made_up_rows
+from freshctr.assess.bench.rows import bench_rows
 from freshctr.assess.bench.timing import Timing, encoded_batches, time_calls
 from freshctr.errors import InputError
 from freshctr.logs import Log
@@ -35,9 +35,7 @@ def with_device(
 ) -> Benchmark:
     """A result with each batch size timed on a device too, from main memory and back to it."""
     device, served = torch.device(name), Model(model, threads=1)
-    rows = (
-        logged_rows(served, log, result.rows) if log else made_up_rows(served, result.rows)
-    ).encoded
+    rows = bench_rows(served, log, result.rows).encoded
     if is_gpu := device.type == "cuda":
         torch.cuda.init()
         torch.cuda.reset_peak_memory_stats(device)
