@@ -14,14 +14,14 @@ from freshctr.cli.app import app
 from freshctr.cli.help import EXAMPLES
 from freshctr.config import Config
 from freshctr.logs.synthetic import ad_log
-from freshctr.workflows import search
+from freshctr.workflows.search import run as search
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-# Slow, endless, or in need of a public log. Their flags are checked, and other tests run them.
-ONLY_PARSED = re.compile(r"^freshctr (demo|serve|study|download)|days/|MODEL|--max-p95|://")
+# Endless, slow, timed, or in need of a public log. Only their flags are checked here.
+ONLY_PARSED = re.compile(r"^freshctr (serve|download|study (?!mine))|days/|--max-p95")
 
 
 def blocks(page):
@@ -34,7 +34,7 @@ def commands(code):
 
 
 def check_flags(line):
-    name, *words = shlex.split(re.sub(r"[\[\]]", "", line), comments=True)[1:]
+    name, *words = shlex.split(line, comments=True)[1:]
     parameters = typer.main.get_command(app).commands[name].params
     flags = {flag for each in parameters for flag in (*each.opts, *each.secondary_opts)}
     assert {word for word in words if word.startswith("--")} <= flags, line
@@ -76,7 +76,8 @@ def test_the_examples_run(page, files, run, monkeypatch):
         for line in commands(code):
             check_flags(line)
             if not ONLY_PARSED.search(line):
-                done = run(*shlex.split(line, comments=True)[1:])
+                words = shlex.split(line, comments=True)[1:]
+                done = run(*words, *(["--dry-run"] if words[0] == "study" else []))
                 is_gate = "--against" in line or "--gate" in line
                 assert done.status in (0, is_gate), (line, done.err)
 
@@ -100,3 +101,9 @@ def test_links_lead_somewhere(page):
 def test_every_setting_is_described():
     text = "".join((ROOT / "docs" / name).read_text() for name in ("configuration.md", "models.md"))
     assert [name for name in Config.model_fields if f"`{name}`" not in text] == []
+
+
+def test_the_settings_that_are_marked_with_a_flag_have_one():
+    marked = re.findall(r"`(\w+)` ⚑", (ROOT / "docs" / "configuration.md").read_text())
+    flags = {each.name for each in typer.main.get_command(app).commands["train"].params}
+    assert {*marked, "model", "dim", "hidden"} == flags & Config.model_fields.keys()
