@@ -85,9 +85,13 @@ class Record(BaseModel):
             reason = reason.replace("Input should", "it should")
             raise InputError(f"Setting {name!r} cannot be {fault['input']!r}: {reason}.") from None
 
+    def stated(self) -> dict[str, Any]:
+        """The values that were given, rather than left at their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some values changed."""
-        return self.parse({name: getattr(self, name) for name in self.model_fields_set} | changes)
+        return self.parse(self.stated() | changes)
 
 
 class LogSettings(Record):
@@ -321,8 +325,7 @@ class Config(LogSettings, Recipe, RunSettings):
 
     @property
     def recipe(self) -> Recipe:
-        given = self.model_fields_set & Recipe.model_fields.keys()
-        return Recipe.parse({name: getattr(self, name) for name in given})
+        return Recipe.parse({k: v for k, v in self.stated().items() if k in Recipe.model_fields})
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from freshctr.reports import (
     Table,
     format_bytes,
 )
+from freshctr.reports.evaluation import AUC, CALIBRATION, LOG_LOSS
 from freshctr.reports.values import Cell
 from freshctr.workflows.search.run import Trial
 from freshctr.workflows.train import Trained
@@ -73,7 +74,7 @@ def columns_table(manifest: Manifest) -> Table:
 
 
 def _search_tables(trials: Sequence[Trial]) -> list[Table]:
-    columns = [Column("Change"), Column("Log loss", ".5f"), Column("AUC", ".4f"), Column("")]
+    columns = [Column("Change"), LOG_LOSS, AUC, Column("")]
     titles = {1: "Each change, tried alone", 2: "The best changes, added one by one"}
     rounds: dict[int, list[list[Cell]]] = {}
     for trial in trials:
@@ -118,8 +119,10 @@ def _quality(manifest: Manifest) -> list[KeyFigure]:
         return []
     where = f"on the newest {quality.rows:,} rows, before learning them"
     auc = None if quality.auc is None else Estimate(quality.auc, quality.auc_interval)
+    log_loss = Estimate(quality.log_loss, quality.log_loss_interval)
+    meaning = "mean prediction over click rate"
     return [
-        KeyFigure("Log loss", Estimate(quality.log_loss, quality.log_loss_interval), ".5f", where),
-        KeyFigure("AUC", auc, ".4f"),
-        KeyFigure("Calibration", quality.calibration, ".3f", "mean prediction over click rate"),
+        KeyFigure(LOG_LOSS.name, log_loss, LOG_LOSS.format, where),
+        KeyFigure(AUC.name, auc, AUC.format),
+        KeyFigure(CALIBRATION.name, quality.calibration, CALIBRATION.format, meaning),
     ]

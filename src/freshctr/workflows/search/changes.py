@@ -74,7 +74,7 @@ _CHANGES: list[Change] = [
 
 def changes_to_try(recipe: Recipe, given: Recipe, rows: Rows) -> list[Change]:
     """Those that leave the `given` settings alone, and would make a difference on these rows."""
-    fixed = {name for name in given.model_fields_set if getattr(given, name) != "auto"}
+    fixed = {name for name, value in given.stated().items() if value != "auto"}
     if rows.store.in_sequence:
         fixed.add("order")
     if all(column.kind != "number" for column in rows.schema.columns):

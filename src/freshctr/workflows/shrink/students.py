@@ -102,5 +102,4 @@ def shared_recipe(teacher: Recipe, given: Recipe, rows: Rows, threads: int | Non
     if teacher.model != given.model:  # A rate that suits cross layers ruins an FM term.
         kept = kept - {"embedding_rate"}
     settings = {name: getattr(teacher, name) for name in kept}
-    settings |= {name: getattr(given, name) for name in given.model_fields_set}
-    return default_recipe(rows, Recipe.parse(settings), threads)
+    return default_recipe(rows, Recipe.parse(settings | given.stated()), threads)

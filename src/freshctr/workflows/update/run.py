@@ -136,7 +136,7 @@ def _recipe(parent: Artifact, config: Config, own: OwnParts | None) -> Recipe:
             if manifest.own_network
             else "An update cannot change the network."
         )
-    given = {name: getattr(config, name) for name in config.model_fields_set}
+    given = config.stated()
     saved = {name: getattr(manifest.log, name) for name in _ROLES} | dict(manifest.recipe)
     saved["period"] = manifest.period
     for name in sorted(given.keys() & saved.keys() - _CHANGEABLE - {"keep_best"}):
