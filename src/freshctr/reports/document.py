@@ -1,6 +1,6 @@
 """What a report says. Every string is plain text: no renderer reads markup in it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -107,7 +107,10 @@ class Document:
     content: Sequence[Block | Section]
     subtitle: str = ""
 
-    def blocks(self) -> Iterator[Block]:
-        """Every block in reading order, whether in a section or not."""
-        for part in self.content:
-            yield from part.blocks if isinstance(part, Section) else [part]
+    def sections(self) -> list[Section]:
+        """The content, where a block by itself is a section without a title."""
+        return [part if isinstance(part, Section) else Section("", [part]) for part in self.content]
+
+    def blocks(self) -> list[Block]:
+        """Every block in reading order."""
+        return [block for section in self.sections() for block in section.blocks]

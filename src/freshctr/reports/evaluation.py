@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from freshctr.assess.evaluation import Evaluation, Figures, Slice
 from freshctr.metrics import Difference, GroupedAuc, Quality
@@ -22,6 +23,7 @@ from freshctr.reports.values import Cell, Estimate
 AUC = Column("AUC", ".4f")
 LOG_LOSS = Column("Log loss", ".5f")
 CALIBRATION = Column("Calibration", ".3f")
+QUALITIES = AUC, LOG_LOSS, CALIBRATION
 AUC_CHANGE = Column("AUC change", "+.4f")
 LOG_LOSS_CHANGE = Column("Log loss change", "+.5f")
 FEW_ROWS = 15
@@ -117,7 +119,7 @@ def _overall(result: Evaluation, compact: bool) -> Iterator[Block]:
 
 
 def _key_figures(result: Evaluation) -> Iterator[KeyFigure]:
-    for column, figure in zip((AUC, LOG_LOSS, CALIBRATION), _qualities(result), strict=True):
+    for column, figure in zip(QUALITIES, _qualities(result), strict=True):
         yield KeyFigure(column.name, figure, column.format)
     yield KeyFigure("Calibration error", result.calibration_error, ".5f", "mean gap by bin")
     if grouped := result.grouped:
@@ -144,27 +146,27 @@ def _periods(result: Evaluation, compact: bool) -> Iterator[Block]:
         yield _parts(unit.capitalize(), periods[-FEW_ROWS:], compact, f"{trend} {cut}".strip())
         return
     if len(periods) > 1:
-        x = Axis(unit.capitalize())
         if result.auc is not None:
-            yield Lines(f"AUC by {unit}", x, _axis(AUC), _series(periods, 0), caption=trend)
+            yield _by_period(AUC, unit, periods, caption=trend)
         if changes := _log_loss_changes(periods):
-            title, y = f"Log loss change by {unit}", _axis(LOG_LOSS_CHANGE)
+            title, x = f"Log loss change by {unit}", Axis(unit.capitalize())
+            y = _axis(LOG_LOSS_CHANGE)
             yield Lines(title, x, y, {"Change": changes}, reference=0, caption=BELOW_ZERO)
         else:
-            yield Lines(f"Log loss by {unit}", x, _axis(LOG_LOSS), _series(periods, 1))
-        title, caption = f"Calibration by {unit}", "Mean prediction over click rate; 1 is best."
+            yield _by_period(LOG_LOSS, unit, periods)
         if result.calibration is not None:
-            yield Lines(
-                title, x, _axis(CALIBRATION), _series(periods, 2), reference=1, caption=caption
-            )
+            caption = "Mean prediction over click rate; 1 is best."
+            yield _by_period(CALIBRATION, unit, periods, reference=1, caption=caption)
     yield _parts(unit.capitalize(), periods, compact)
 
 
-def _series(parts: Sequence[Slice], figure: int) -> dict[str, dict[str, Estimate]]:
-    """A line for each model, of the one of `_qualities` at position `figure`."""
+def _by_period(column: Column, unit: str, parts: Sequence[Slice], **marks: Any) -> Lines:
+    """One of the `QUALITIES`, with a line for each model."""
+    figure = QUALITIES.index(column)
     own = {part.value: _qualities(part)[figure] for part in parts}
     baseline = {part.value: _qualities(part.baseline)[figure] for part in parts if part.baseline}
-    return {"Candidate": own, "Baseline": baseline} if baseline else {"Model": own}
+    lines = {"Candidate": own, "Baseline": baseline} if baseline else {"Model": own}
+    return Lines(f"{column.name} by {unit}", Axis(unit.capitalize()), _axis(column), lines, **marks)
 
 
 def _log_loss_changes(parts: Sequence[Slice]) -> dict[str, Estimate]:
@@ -252,7 +254,7 @@ def _calibration(result: Evaluation) -> Iterator[Block]:
 
 
 def _qualities(quality: Quality, *, intervals: bool = True) -> list[Estimate]:
-    """AUC, log loss and calibration."""
+    """The figures under the `QUALITIES`."""
     figures = [
         Estimate(quality.auc, quality.auc_interval),
         Estimate(quality.log_loss, quality.log_loss_interval),

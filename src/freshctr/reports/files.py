@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from freshctr.errors import InputError
 from freshctr.reports.charts import Chart
-from freshctr.reports.document import Document, Section, Table
+from freshctr.reports.document import Document, Table
 from freshctr.reports.values import Cell, Estimate, estimate, printable
 
 Location = str | os.PathLike[str]
@@ -93,8 +93,7 @@ def _plain(cells: list[Cell]) -> dict[str, list[str | float | None]]:
 def _named(document: Document, kind: type[Titled]) -> Iterator[tuple[str, Titled]]:
     """The blocks of one kind, each with a file name that is safe and its own."""
     seen: Counter[str] = Counter()
-    for part in document.content:
-        section = part if isinstance(part, Section) else Section("", [part])
+    for section in document.sections():
         for block in section.blocks:
             if isinstance(block, kind):
                 words = re.findall(r"[a-z0-9]+", (block.title or section.title).lower())

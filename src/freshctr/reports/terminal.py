@@ -16,7 +16,6 @@ from freshctr.reports.document import (
     KeyFigures,
     Note,
     Paragraph,
-    Section,
     Table,
 )
 from freshctr.reports.values import printable
@@ -41,11 +40,10 @@ def _groups(document: Document) -> Iterator[list[RenderableType]]:
     """Runs of lines, to be set apart by blank ones."""
     if heading := _lines((document.title, "bold"), (document.subtitle, "dim")):
         yield heading
-    for part in document.content:
-        blocks = part.blocks if isinstance(part, Section) else [part]
-        groups = [_block(block) for block in blocks if not isinstance(block, Chart)]
-        if isinstance(part, Section) and groups:
-            groups[0].insert(0, _text(part.title, "bold underline"))
+    for section in document.sections():
+        groups = [_block(block) for block in section.blocks if not isinstance(block, Chart)]
+        if section.title and groups:
+            groups[0].insert(0, _text(section.title, "bold underline"))
         yield from groups
 
 

@@ -20,7 +20,6 @@ from freshctr.reports.document import (
     KeyFigures,
     Note,
     Paragraph,
-    Section,
     Table,
 )
 from freshctr.reports.drawing import picture
@@ -55,10 +54,9 @@ def write_word(document: Document, stream: IO[bytes]) -> None:
     word.core_properties.title = printable(document.title)[:255]
     _text(word, document.title, "Title")
     _text(word, document.subtitle, "Subtitle")
-    for part in document.content:
-        if isinstance(part, Section):
-            _text(word, part.title, "Heading 1")
-        for block in part.blocks if isinstance(part, Section) else [part]:
+    for section in document.sections():
+        _text(word, section.title, "Heading 1")
+        for block in section.blocks:
             _block(word, block)
     word.save(stream)
 

@@ -23,7 +23,7 @@ from freshctr.server.messages import (
     json_reply,
 )
 from freshctr.server.metrics import Metrics
-from freshctr.server.openapi import description
+from freshctr.server.openapi import HEALTH_PATHS, description
 from freshctr.server.settings import ServerSettings
 
 _MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?/?")
@@ -57,7 +57,7 @@ class App:
             "/metrics": Route("metrics", "GET", metrics.scrape),
             "/openapi.json": get("metadata", lambda: description(self.model, settings)),
             **dict.fromkeys(["/v2", "/v2/"], get("metadata", lambda: kserve.SERVER)),
-            **dict.fromkeys(["/health", "/ready", "/v2/health/live", "/v2/health/ready"], health),
+            **dict.fromkeys(HEALTH_PATHS, health),
         }
         self._model_routes = {
             None: get("metadata", lambda: kserve.model_metadata(self.model, name)),

@@ -11,6 +11,7 @@ from freshctr.server.tensors import DATATYPES
 
 Json = dict[str, Any]
 
+HEALTH_PATHS = ("/health", "/ready", "/v2/health/live", "/v2/health/ready")
 _TEXT, _ANY_OBJECT = {"type": "string"}, {"type": "object"}
 _PROBABILITY = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
 _ID = {"type": ["string", "integer", "null"]}
@@ -42,7 +43,7 @@ def description(model: Model, settings: ServerSettings) -> Json:
             example_ranking(model),
             scores,
         ),
-        **dict.fromkeys(["/health", "/ready", "/v2/health/live", "/v2/health/ready"], health),
+        **dict.fromkeys(HEALTH_PATHS, health),
         "/metrics": _get("Prometheus metrics", _TEXT, "text/plain"),
         "/v2": _get("The server's name and extensions", _object(extensions=_list(_TEXT))),
         model_path: _get("The model's tensors", _object(inputs=_list(_ANY_OBJECT))),

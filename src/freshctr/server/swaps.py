@@ -72,7 +72,7 @@ class Publisher:
 
     def _swap(self) -> None:
         old = self.model
-        if Listing.read(self._source).checksum.startswith(old.version or ""):
+        if Listing.read(self._source).version == old.version:
             return
         self.model = self._publish()
         notes.info(f"Serving {self.model.version} in place of {old.version}.")

@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-import struct
 from itertools import count
 from pathlib import Path
 
@@ -71,7 +70,7 @@ class Worker:
 def load_kernels(model: Model) -> None:
     """Compile the server's own kernels, or load them from the cache, before a request waits."""
     tensor = {"name": "", "datatype": "BYTES", "shape": [1], "parameters": {"binary_data_size": 4}}
-    read_inputs([tensor], memoryview(struct.pack("<I", 0)), 1)
+    read_inputs([tensor], memoryview(bytes(4)), 1)
     scan_rows(b'[{"": 0}]', 0)
     IdTally(model)(np.empty(0, np.int64), np.empty((0, 0), np.int32), 1)
     Metrics(Path()).count_scores(np.empty(0, np.float32))
