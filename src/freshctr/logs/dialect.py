@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import tempfile
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -96,8 +97,6 @@ def _delimiter(head: str) -> str:
 
 
 def _sniff(head: str) -> str:
-    import tempfile
-
     import duckdb
 
     query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, all_varchar = true)"

@@ -18,6 +18,7 @@ _DATE_PARTS = ("year", "month", "day")
 _ROWS_TO_JUDGE_UNIQUE = 1000
 _SINGLE_ROLES = ("label", "time", "impressions", "weight")
 _FEATURE_FLAGS = {"ids": "--id", "numbers": "--number", "use": "--use", "ignore": "--ignore"}
+_FEATURE_ROLES = {"--id", "--number", "--list", "--use", "--position"}
 
 
 def infer_schema(parts: Sequence[Part], settings: LogSettings, skip_bad_rows: bool) -> Schema:
@@ -30,11 +31,12 @@ def infer_schema(parts: Sequence[Part], settings: LogSettings, skip_bad_rows: bo
         names = [known.get(name, name) for name in names]
     settings = _with_own_spelling(settings, names, place)
     given = {getattr(settings, role) for role in _SINGLE_ROLES}
-    names = _without_constant_partitions(names, parts, given | _named_features(settings))
+    named = given | _named_features(settings)
+    names = _without_constant_partitions(names, parts, named)
     sample = take_sample(parts, [n for n in names if n not in settings.ignore], skip_bad_rows)
     if not sample.rows:
         raise InputError(f"{place} has no rows" + (" that can be read." if skip_bad_rows else "."))
-    free = {n: v for n, v in sample.columns.items() if n not in given | _named_features(settings)}
+    free = {name: values for name, values in sample.columns.items() if name not in named}
     label = settings.label or _obvious_label(list(free), names, place)
     clock = infer_clock(parts, sample.columns if settings.time else free, settings.time, settings)
     ignored = dict.fromkeys(settings.ignore, "as asked")
@@ -94,9 +96,6 @@ def _with_own_spelling(settings: LogSettings, names: list[str], place: str) -> L
         changes[role] = tuple(own(name, flag) for name in getattr(settings, role))
     changes["lists"] = {own(name, "--list"): mark for name, mark in settings.lists.items()}
     return settings.model_copy(update=changes)
-
-
-_FEATURE_ROLES = {"--id", "--number", "--list", "--use", "--position"}
 
 
 def _without_constant_partitions(

@@ -13,7 +13,6 @@ AVAZU_IDS = (
     "app_category", "device_id", "device_ip", "device_model", "device_type", "device_conn_type",
     *(f"C{n}" for n in range(14, 22)),
 )  # fmt: skip
-AVAZU_HOUR = "%y%m%d%H"
 
 Layout = Literal["criteo", "avazu"]
 FEATURES: dict[Layout, tuple[str, ...]] = {

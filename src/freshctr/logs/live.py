@@ -35,7 +35,7 @@ def table_chunk(data: Any, schema: Schema, *, timed: bool) -> Chunk:
             values = given[name] if name in given else _respelled(given, name, schema)
             columns[name] = to_feature(to_arrow(values), column)
         if timed:
-            name = find_name(schema.time, given) or "" if schema.time else ""
+            name = (schema.time and find_name(schema.time, given)) or ""
             time = _times(given[name], schema) if name else np.array([wall_clock_now(schema)])
     except BadValuesError as error:
         raise InputError(f"Row {error.first + 1}, column {name!r}: {error}.") from None

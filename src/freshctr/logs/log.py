@@ -16,7 +16,15 @@ from freshctr.logs.part import Part
 from freshctr.logs.reading import Reading
 from freshctr.logs.schema import Schema
 from freshctr.logs.time_formats import check_time_format
-from freshctr.logs.window import Limits, Window, are_dated, named_within, path_day, possibly_within
+from freshctr.logs.window import (
+    Limits,
+    Window,
+    are_dated,
+    named_within,
+    oldest_first,
+    path_day,
+    possibly_within,
+)
 
 
 def open_log(
@@ -83,7 +91,7 @@ class Log:
 
     def infer_schema(self, settings: LogSettings) -> Schema:
         """The role of each column, from the settings and a sample of the first rows."""
-        parts = _oldest_first(self._parts(settings.format))
+        parts = oldest_first(self._parts(settings.format))
         schema = infer_schema(self._typical(parts), settings, self._skip_bad_rows)
         if self._limits:
             self._limits.check_clock(schema.clock)
@@ -114,7 +122,7 @@ class Log:
         parts, window = self._needed(schema)
         if parts and not any(part.source for part in parts):
             raise InputError(f"{parts[0].name} is empty.")
-        parts = _oldest_first(parts) if labelled else parts
+        parts = oldest_first(parts) if labelled else parts
         self._reading = reading = Reading(parts, schema, self._skip_bad_rows, window)
         yield from reading.chunks(labelled, timed or bool(window), extra)
         if window and not reading.rows:
@@ -161,13 +169,9 @@ class Log:
             days.setdefault(path_day(part) if is_dated else 0, []).append(part)
         for day in sorted(days, reverse=True):
             # Where the time is in the path, one row of the latest file tells it.
-            parts = _oldest_first(days[day])[::-1]
+            parts = oldest_first(days[day])[::-1]
             reading = Reading(parts, schema.replace(columns=()), self._skip_bad_rows)
             chunks = islice(reading.chunks(False, True), None if has_column else 1)
             if times := [int(chunk.time.max()) for chunk in chunks if chunk.time is not None]:
                 return self._newest_times.setdefault(key, max(times))
         return 0
-
-
-def _oldest_first(parts: list[Part]) -> list[Part]:
-    return sorted(parts, key=lambda part: part.time or 0) if are_dated(parts) else parts

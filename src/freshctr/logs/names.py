@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from freshctr.errors import InputError, did_you_mean
 
+_MOST_LISTED = 12
 _CRITEO_PARQUET_NAME = re.compile(r"(?:(i)ntegerfeature|(c)ategoricalfeature)(\d+)")
 
 
@@ -43,7 +44,8 @@ def require_name(name: str, names: Collection[str], place: str) -> str:
     return found
 
 
-def list_names(names: Collection[str], most: int = 12) -> str:
+def list_names(names: Collection[str]) -> str:
     """The first few names, for a message."""
-    shown = ", ".join(repr(str(name)[:40]) for name in list(names)[:most]) or "no columns"
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+    shown = ", ".join(repr(str(name)[:40]) for name in list(names)[:_MOST_LISTED]) or "no columns"
+    more = len(names) - _MOST_LISTED
+    return f"{shown} and {more} more" if more > 0 else shown

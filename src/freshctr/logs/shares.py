@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from freshctr.logs.chunk import Chunk
-from freshctr.logs.log import Log, _oldest_first
+from freshctr.logs.log import Log
 from freshctr.logs.part import Part
 from freshctr.logs.reading import Reading
 from freshctr.logs.schema import Schema
+from freshctr.logs.window import oldest_first
 
 
 class Share:
@@ -17,7 +18,7 @@ class Share:
     def __init__(self, log: Log, schema: Schema) -> None:
         self._log, self._schema, self._is_whole = log, schema, True
         parts, self._window = log._needed(schema)
-        self._parts = _oldest_first(parts)
+        self._parts = oldest_first(parts)
         self._reading: Log | Reading | None = None
 
     @property

@@ -103,6 +103,11 @@ def are_dated(parts: Sequence[Part]) -> bool:
     return len(kinds) == 1 and type(None) not in kinds
 
 
+def oldest_first(parts: list[Part]) -> list[Part]:
+    """The parts in the order of the times in their paths, if all have one."""
+    return sorted(parts, key=lambda part: part.time or 0) if are_dated(parts) else parts
+
+
 def named_within(parts: Sequence[Part], window: Window) -> list[Part]:
     """The parts whose paths name a day in the window."""
     return [part for part in parts if window.meets(path_day(part), path_day(part) + DAY)]
