@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NODE := tests/export/node
+# freshctr sets this itself, but tests and benchmarks also start ONNX Runtime without it.
+export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: test lint demo bench
 

@@ -1,5 +1,6 @@
 """Turn a click log into a fresh, small, fast click-probability model."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from freshctr.workflows.update.run import update as update
 
 __version__ = "0.1.0"
+
+# ONNX Runtime reports its use to Microsoft unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Each name is imported when first used, so that scoring never loads torch.
 _HOMES = {

@@ -38,6 +38,12 @@ def test_help_imports_none_of_the_work():
     assert not imported_by(COMMAND, "--help") & {*HEAVY, "numpy", "pyarrow", "numba"}
 
 
+def test_onnx_runtimes_telemetry_is_off_before_it_starts(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = "import freshctr, os; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+    assert "onnxruntime" not in imported_by(script)
+
+
 def test_predict_imports_only_what_scoring_needs(saved, tmp_path):
     out = tmp_path / "scores.csv"
     loaded = imported_by(COMMAND, "predict", saved / "model", saved / "next.csv", "--out", out)
