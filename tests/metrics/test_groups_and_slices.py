@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -32,11 +30,10 @@ def test_grouped_auc_is_the_weighted_mean_of_each_groups():
 
 def test_many_groups_are_sampled_whole_in_any_order():
     group, label, probability = rows(40_000, 2000)
-    halves = Groups(cells=6000), Groups(cells=6000)
+    groups = Groups(cells=6000)
     for start in range(40):
-        halves[start % 2].add(group[start::40], label[start::40], probability[start::40])
-    halves[0].merge(pickle.loads(pickle.dumps(halves[1])))
-    sampled = halves[0].summary()
+        groups.add(group[start::40], label[start::40], probability[start::40])
+    sampled = groups.summary()
     assert sampled == grouped_auc(group, label, probability, cells=6000)
     assert sampled.sampled_share == 1 / 8
     assert sampled.auc == pytest.approx(grouped_auc(group, label, probability).auc, abs=0.02)
@@ -69,9 +66,9 @@ def test_each_slice_has_the_figures_of_its_own_rows():
 
 
 def test_keys_beyond_the_limit_share_one_slice():
-    first, second = Slices(Scores, limit=2), Slices(Scores, limit=2)
-    first.add(["a", None, "c", "a", "d"], [0, 0, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.5])
-    second.add(["e", "a"], [1, 1], [0.2, 0.7])
-    first.merge(pickle.loads(pickle.dumps(second)))
-    assert {key: part.rows for key, part in first.parts.items()} == {"a": 3, None: 1, Rest.REST: 3}
-    assert first.parts[Rest.REST].summary().auc == measure([0, 1, 1], [0.3, 0.5, 0.2]).auc
+    slices = Slices(Scores, limit=2)
+    slices.add(["a", None, "c", "a", "d"], [0, 0, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.5])
+    slices.add(["e", "a"], [1, 1], [0.2, 0.7])
+    sizes = {key: part.rows for key, part in slices.parts.items()}
+    assert sizes == {"a": 3, None: 1, Rest.REST: 3}
+    assert slices.parts[Rest.REST].summary().auc == measure([0, 1, 1], [0.3, 0.5, 0.2]).auc

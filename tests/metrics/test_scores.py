@@ -67,8 +67,8 @@ def test_reliability_matches_scikit_learn():
     np.testing.assert_allclose([row.click_rate for row in table], rate)
     np.testing.assert_allclose([row.mean_prediction for row in table], predicted)
     assert scores.summary().calibration_error == pytest.approx(np.abs(rate - predicted).mean())
-    counts = np.histogram(probability, 20)[0]
-    assert [row.rows for row in scores.histogram(20)] == counts[counts > 0].tolist()
+    counts = np.histogram(probability, 40)[0]
+    assert [row.rows for row in scores.histogram()] == counts[counts > 0].tolist()
 
 
 @pytest.mark.parametrize("step", [7, 1000, 6000])

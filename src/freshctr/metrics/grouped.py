@@ -1,7 +1,6 @@
 """Grouped AUC: how well rows are ranked within each user, query or auction."""
 
 from hashlib import blake2b
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -51,11 +50,6 @@ class Groups(Accumulator):
         in_group = encoded.is_valid().to_numpy(zero_copy_only=False)
         weight = in_group if weight is None else in_group * np.asarray(weight)
         self._hold(label, weight, probability, hashes[encoded.indices.fill_null(-1).to_numpy()])
-
-    def merge(self, other: Self) -> None:
-        """Add all the rows of `other`."""
-        other._flush()
-        self._cells.merge(other._cells)
 
     def summary(self) -> GroupedAuc:
         """The grouped AUC of the rows so far."""

@@ -14,7 +14,7 @@ from freshctr.metrics.formulas import cross_entropy, losses
 from freshctr.metrics.results import Quality, ScoreBin
 
 CELLS = 2**17
-RELIABILITY_BINS = 10
+RELIABILITY_BINS, HISTOGRAM_BINS = 10, 40
 
 
 class Scores(Accumulator):
@@ -100,14 +100,15 @@ class Scores(Accumulator):
             calibration_error=self._calibration_error(),
         )
 
-    def reliability(self, bins: int = RELIABILITY_BINS) -> list[ScoreBin]:
-        """Prediction beside click rate, in up to `bins` bins of about equal rows."""
-        return self._table(self._quantile(bins))
+    def reliability(self) -> list[ScoreBin]:
+        """Prediction beside click rate, in up to `RELIABILITY_BINS` bins of about equal rows."""
+        return self._table(self._quantile())
 
-    def histogram(self, bins: int = 40) -> list[ScoreBin]:
-        """The occupied ones of `bins` bins of equal width, from the lowest score to the highest."""
+    def histogram(self) -> list[ScoreBin]:
+        """The occupied ones of `HISTOGRAM_BINS` equal bins that span the scores."""
         scores = self._scores()
-        return self._table(np.digitize(scores, np.histogram_bin_edges(scores, bins)[1:-1]))
+        edges = np.histogram_bin_edges(scores, HISTOGRAM_BINS)
+        return self._table(np.digitize(scores, edges[1:-1]))
 
     def _count(self, clicks: np.ndarray, others: np.ndarray, *columns: np.ndarray) -> None:
         probability = checked_probabilities(columns[0])
@@ -137,14 +138,16 @@ class Scores(Accumulator):
         interval = bootstrap.auc(auc, of_click, of_other)
         return auc, interval and (max(interval[0], 0), min(interval[1], 1))
 
-    def _quantile(self, bins: int) -> np.ndarray:
+    def _quantile(self) -> np.ndarray:
+        """Each cell's bin in the reliability table."""
         traffic = self._traffic()
-        return (bins * (np.cumsum(traffic) - traffic / 2) / traffic.sum()).astype(np.intp)
+        below = np.cumsum(traffic) - traffic / 2
+        return (RELIABILITY_BINS * below / traffic.sum()).astype(np.intp)
 
     def _calibration_error(self) -> float:
         traffic = self._traffic()
         excess = traffic * self._scores() - self._cells.clicks
-        by_bin = np.bincount(self._quantile(RELIABILITY_BINS), excess)
+        by_bin = np.bincount(self._quantile(), excess)
         return float(np.abs(by_bin).sum() / traffic.sum())
 
     def _table(self, bin_of_cell: np.ndarray) -> list[ScoreBin]:

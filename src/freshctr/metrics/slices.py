@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from enum import Enum
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -47,11 +47,6 @@ class Slices(Generic[Part]):
         arrays = [np.asarray(column) for column in (*columns, weight) if column is not None]
         for key, rows in zip(owners, np.split(order, ends), strict=False):
             self.parts[key].add(*(array[rows] for array in arrays))
-
-    def merge(self, other: Self) -> None:
-        """Add all the rows of `other`."""
-        for key, part in other.parts.items():
-            self.parts[self._admit(key)].merge(part)
 
     def _admit(self, key: Hashable) -> Hashable:
         if key not in self.parts and len(self.parts) >= self._limit:
