@@ -151,6 +151,13 @@ def test_a_bad_json_line_is_named_or_counted(line, save):
     assert log.skipped_rows == 1
 
 
+def test_each_object_among_a_keys_plain_values_is_a_bad_row(save):
+    path = save('{"click": 1, "site": "a"}\n{"click": 0, "site": {"b": 1}}\n' * 2, "log.jsonl")
+    assert "row 2: in column 'site', a nested object" in refusal(path)
+    log, schema = opened(path, skip_bad_rows=True)
+    assert (values(log.chunks(schema))["site"], log.skipped_rows) == (["a", "a"], 2)
+
+
 def test_a_json_array_is_named(save):
     assert "JSON Lines" in refusal(save('[\n  {"click": 1}\n]', "log.json"))
 

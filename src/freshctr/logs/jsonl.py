@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -130,6 +131,6 @@ def _parse_each(
                 columns[name] = from_values([record.get(name) for record in records.values()])
             return columns, np.array(list(records), np.int64)
         except BadValuesError as error:
-            row = list(records)[error.first]
-            request.bad_row(row, f"in column {name!r}, {error}")
-            del records[row]
+            for row in list(compress(records, error.bad)):
+                request.bad_row(row, f"in column {name!r}, {error}")
+                del records[row]
