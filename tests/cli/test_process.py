@@ -85,7 +85,7 @@ def test_the_first_compilation_of_our_own_is_explained_once(caplog, monkeypatch)
 
 
 def narrate(monkeypatch, is_terminal):
-    """What a task shows that does a quarter of its rows in 40 seconds, and another in 40 more."""
+    """What a task shows that is slow to start, and then does a quarter of its rows in 40 s."""
     screen, clock = io.StringIO(), SimpleNamespace(now=0)
     screen.isatty = lambda: is_terminal
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
@@ -94,8 +94,8 @@ def narrate(monkeypatch, is_terminal):
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(output, "time", SimpleNamespace(monotonic=lambda: clock.now))
     with output.narrated(), progress.task("Training [{fm}]") as advance:
-        for quarters in (1, 2):
-            clock.now += 40
+        for quarters, seconds in (1, 500), (2, 40):
+            clock.now += seconds
             advance(80_000 * quarters, quarters / 4)
     return screen.getvalue()
 
@@ -107,6 +107,6 @@ def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(monkeypatch):
 
 def test_a_log_file_gets_plain_lines(monkeypatch):
     assert narrate(monkeypatch, is_terminal=False).splitlines() == [
-        "Training [{fm}]: 80,000 rows, 2,000 a second, 2:00 left",
+        "Training [{fm}]: 80,000 rows",
         "Training [{fm}]: 160,000 rows, 2,000 a second, 1:20 left",
     ]

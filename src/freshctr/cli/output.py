@@ -56,14 +56,23 @@ class _Notes(logging.Handler):
         self._console.print(printable(record.getMessage()), style="dim")
 
 
-def _status(rows: int, share: float | None, started: float) -> str:
-    seconds = max(time.monotonic() - started, 1e-3)
-    status = f"{rows:,} rows, {rows / seconds:,.0f} a second"
-    if not share:
-        return status
-    minutes, seconds = divmod(round(seconds * max(1 / share - 1, 0)), 60)
-    clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-    return f"{status}, {clock}:{seconds:02} left"
+class _Pace:
+    """A task's rate, counted from its first report, which may have waited for the compiler."""
+
+    def __init__(self) -> None:
+        self._first: tuple[float, int, float] | None = None
+
+    def status(self, rows: int, share: float | None) -> str:
+        self._first = self._first or (time.monotonic(), rows, share or 0)
+        started, first_rows, first_share = self._first
+        seconds, status = max(time.monotonic() - started, 1e-3), f"{rows:,} rows"
+        if rows > first_rows:
+            status += f", {(rows - first_rows) / seconds:,.0f} a second"
+        if not share or share <= first_share:
+            return status
+        minutes, seconds = divmod(round(seconds * max(1 - share, 0) / (share - first_share)), 60)
+        clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+        return f"{status}, {clock}:{seconds:02} left"
 
 
 @contextmanager
@@ -80,21 +89,22 @@ def _bar(console: Console, description: str) -> Iterator[progress.Advance]:
         redirect_stdout=False,
     )
     with bars:
-        bar, started = bars.add_task(printable(description), total=1, status=""), time.monotonic()
+        bar, pace = bars.add_task(printable(description), total=1, status=""), _Pace()
         yield lambda rows, share=None: bars.update(
-            bar, completed=share, status=_status(rows, share, started)
+            bar, completed=share, status=pace.status(rows, share)
         )
 
 
 @contextmanager
 def _lines(console: Console, description: str) -> Iterator[progress.Advance]:
     """For a log file: a line now and then."""
-    started = printed = time.monotonic()
+    printed, pace = time.monotonic(), _Pace()
 
     def advance(rows: int, share: float | None = None) -> None:
         nonlocal printed
+        status = pace.status(rows, share)
         if (now := time.monotonic()) - printed > _LOGGED_SECONDS:
             printed = now
-            console.print(f"{printable(description)}: {_status(rows, share, started)}")
+            console.print(f"{printable(description)}: {status}")
 
     yield advance
