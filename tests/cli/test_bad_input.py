@@ -117,6 +117,7 @@ def test_predict_leaves_the_earlier_scores(log, refused):
         ("predict notes log.csv --out scores.csv", ["notes", "model"]),
         ("evaluate absent log.csv", ["absent"]),
         ("evaluate log.csv model", ["model is a saved model", "comes before the log"]),
+        ("study log.csv --out results", ["study before the log"]),
         ("demo --out notes", ["notes", "not be overwritten"]),
         ("demo --out log.csv", ["log.csv", "not be overwritten"]),
     ],

@@ -75,8 +75,10 @@ def study(
             if file or given or only or dry_run:
                 raise InputError("--rebuild and --retime take the study from --out, and no other.")
             results = publish.rebuild(out, retime=retime)
-        elif file is None:
-            raise InputError("Name a study: a YAML file, or recency, serving or quick.")
+        elif file is None or (not logs and Path(file).suffix not in ("", ".yaml", ".yml")):
+            raise InputError(
+                "Name a study before the log: quick, recency, serving or a .yaml file."
+            )
         elif dry_run:
             from freshctr.workflows.study.forecast import forecast, forecast_document
 
