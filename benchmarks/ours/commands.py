@@ -28,7 +28,7 @@ RECIPES = {
 STARTS = 5
 
 
-def _run(*arguments: object) -> tuple[float, int]:
+def run_command(*arguments: object) -> tuple[float, int]:
     """Seconds taken, and peak memory in kilobytes."""
     start = time.perf_counter()
     process = subprocess.Popen([FRESHCTR, *map(str, arguments)])
@@ -39,7 +39,7 @@ def _run(*arguments: object) -> tuple[float, int]:
 
 
 def _predict(workload: Workload, days: list[Path], model: str = "reference") -> float:
-    return _run("predict", workload.work / model, *days, "--out", workload.scores)[0]
+    return run_command("predict", workload.work / model, *days, "--out", workload.scores)[0]
 
 
 def train(workload: Workload, recipe: str) -> Result:
@@ -47,8 +47,8 @@ def train(workload: Workload, recipe: str) -> Result:
     config = workload.work / "recipe.yaml"
     config.write_text(json.dumps(RECIPES[recipe] | {"threads": workload.threads}))
     flags = "--format", "criteo", "--no-search", "--config", config, "--out", workload.work / recipe
-    _run("train", workload.first_rows(4 * BATCH), *flags)
-    cost = workload.whole_process(*_run("train", *workload.train_days, *flags))
+    run_command("train", workload.first_rows(4 * BATCH), *flags)
+    cost = workload.whole_process(*run_command("train", *workload.train_days, *flags))
     _predict(workload, [workload.test_day], recipe)
     return cost | workload.quality(np.loadtxt(workload.scores, skiprows=1))
 
@@ -60,7 +60,7 @@ def predict(workload: Workload) -> Result:
 
 def show_help(workload: Workload) -> Result:
     """`--help`."""
-    return {"seconds": statistics.median(_run("--help")[0] for _ in range(STARTS))}
+    return {"seconds": statistics.median(run_command("--help")[0] for _ in range(STARTS))}
 
 
 def predict_ten(workload: Workload) -> Result:

@@ -2,7 +2,6 @@
 
 import time
 
-import numpy as np
 import pyarrow as pa
 
 from benchmarks.data import read_days
@@ -10,7 +9,6 @@ from benchmarks.workload import BATCH, Result, Workload, in_batches
 from freshctr.artifact.model import Artifact
 from freshctr.assess.output import write_batches
 from freshctr.features.encoded import Encoded
-from freshctr.kernels.threads import in_parts
 from freshctr.logs import open_log
 from freshctr.scoring.backends import Runtime
 from freshctr.scoring.model import Model
@@ -22,25 +20,12 @@ def _model(workload: Workload, runtime: Runtime = "auto") -> Model:
 
 
 def encoded_rows(workload: Workload, batch: int) -> Result:
-    """The back end alone. As in `Model`, only a large batch is split between threads."""
-    backend, arrays = _model(workload).backend, workload.arrays("encoded")
-
-    def score_small(rows: Encoded) -> np.ndarray:
-        backend.score(rows, out := np.empty(len(rows.slots), np.float32))
-        return out
-
-    def score_large(rows: Encoded) -> np.ndarray:
-        def score_part(start: int, stop: int) -> None:
-            backend.score(Encoded(*(array[start:stop] for array in rows)), out[start:stop])
-
-        out = np.empty(len(rows.slots), np.float32)
-        in_parts(score_part, len(out), workload.threads)
-        return out
-
+    """The back end alone, on as many threads as `Model` gives it."""
+    model, arrays = _model(workload), workload.arrays("encoded")
     everything = Encoded(arrays["slots"], arrays["numbers"])
     batches = [Encoded(*columns) for columns in in_batches(batch, *everything)]
-    rate = workload.rate(score_small if batch < BATCH else score_large, batches, batch)
-    return rate | workload.quality(score_large(everything))
+    rate = workload.rate(model.score_encoded, batches, batch)
+    return rate | workload.quality(model.score_encoded(everything))
 
 
 def raw_rows(workload: Workload, runtime: Runtime) -> Result:

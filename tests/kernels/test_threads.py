@@ -2,19 +2,27 @@
 
 import pytest
 
-from freshctr.kernels.threads import ahead, in_parts, thread_count
+from freshctr.kernels.threads import ahead, in_pieces, thread_count
 
 
-@pytest.mark.parametrize(("size", "parts"), [(0, 1), (10, 0), (10, 3), (2, 5)])
-def test_parts_cover_the_range_once(size, parts):
+@pytest.mark.parametrize(
+    ("size", "piece", "threads"), [(0, 4, 2), (9, 4, 1), (9, 2, 3), (2, 5, 2)]
+)
+def test_pieces_cover_the_range_once(size, piece, threads):
     done = []
-    in_parts(lambda start, stop: done.extend(range(start, stop)), size, parts)
+    in_pieces(lambda start, stop: done.extend(range(start, stop)), size, piece, threads)
     assert sorted(done) == list(range(size))
 
 
-def test_an_error_in_any_part_reaches_the_caller():
+def test_an_error_in_any_piece_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        in_parts(lambda start, stop: 1 / (start - 5), 10, 2)
+        in_pieces(lambda start, stop: 1 / (start - 5), 10, 5, 2)
+
+
+def test_work_that_shares_out_more_work_does_not_wait_for_a_full_pool():
+    done = []
+    in_pieces(lambda *_: in_pieces(lambda *_: done.append(1), 8, 1, 8), 8, 1, 8)
+    assert len(done) == 64
 
 
 def test_items_made_ahead_keep_their_order_and_their_error():

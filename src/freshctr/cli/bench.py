@@ -44,8 +44,9 @@ def bench(
     from freshctr.assess.bench.benchmark import BATCH_SIZES
     from freshctr.cli.output import narrated, show
     from freshctr.logs import open_log
+    from freshctr.scoring.backends import checked_runtime
     from freshctr.workflows.bench.report import bench_document
-    from freshctr.workflows.bench.run import checked_runtime, run_bench
+    from freshctr.workflows.bench.run import run_bench
 
     sizes = [_batch_size(part) for text in batch_size or () for part in text.split(",")]
     with narrated(report):

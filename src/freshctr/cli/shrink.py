@@ -47,8 +47,8 @@ def shrink(
     from freshctr.artifact.model import Artifact
     from freshctr.cli.output import narrated, show
     from freshctr.reports import save_report
+    from freshctr.scoring.backends import checked_runtime
     from freshctr.training.group import joined
-    from freshctr.workflows.bench.run import checked_runtime
     from freshctr.workflows.shrink.limits import parse_budget
 
     budget = parse_budget(max_memory, max_p95, call_rows)

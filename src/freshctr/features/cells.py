@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from freshctr.features.keys import Cells, KeyLayout
 from freshctr.logs import Chunk
-from freshctr.logs.arrays import offsets
+from freshctr.logs.arrays import utf8
 
 NO_TIME = np.zeros(1, np.int64)
 _NO_TEXT = pa.array([""])
@@ -28,8 +28,7 @@ def chunk_cells(chunk: Chunk, layout: KeyLayout) -> Cells:
     steps += [len(values) > 1 for values in numbers]
     starts += list(accumulate(map(len, numbers), initial=0))[:-1]
     return Cells(
-        np.frombuffer(text.buffers()[2] or bytearray(), np.uint8),
-        offsets(text),
+        *utf8(text),
         np.concatenate([*numbers, ()]),
         NO_TIME if chunk.time is None else np.array(chunk.time, np.int64),
         np.array(starts, np.int64),

@@ -33,9 +33,12 @@ def murmur3(text: np.ndarray, start: int, stop: int, seed: uint32) -> uint32:
         state = uint32(state ^ _scrambled(read(text, at, uint32)))
         state = uint32(_rotated(state, 13) * uint32(5) + uint32(0xE6546B64))
         at += 4
-    tail = uint32(0)
-    for byte in range(stop - at):
-        tail = uint32(tail | read(text, at + byte, np.uint8) << 8 * byte)
+    if stop >= 4:  # The last word, less what is hashed already: no branch follows the length.
+        tail = uint32(np.uint64(read(text, stop - 4, uint32)) >> np.uint64(32 - 8 * (stop - at)))
+    else:
+        tail = uint32(0)
+        for byte in range(stop - at):
+            tail = uint32(tail | read(text, at + byte, np.uint8) << 8 * byte)
     return avalanche(uint32(state ^ _scrambled(tail) ^ uint32(stop - start)))
 
 

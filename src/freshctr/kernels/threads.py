@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -26,18 +25,28 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def in_parts(work: Callable[[int, int], Any], size: int, parts: int) -> None:
-    """Call `work(start, stop)` on `parts` even ranges of `size` at once; the first runs inline."""
-    if parts <= 1:
-        work(0, size)
-        return
-    first, *rest = pairwise(size * part // parts for part in range(parts + 1))
-    others = [_pool().submit(work, *bounds) for bounds in rest]
+def in_pieces(work: Callable[[int, int], Any], size: int, piece: int, threads: int) -> None:
+    """Call `work(start, stop)` on each range of `piece` in `size`, on up to `threads` at once.
+
+    The caller's thread is one. Each takes the next range when it is free, so a thread that starts
+    late or shares its core holds up no other.
+    """
+    starts = iter(range(0, size, piece))
+
+    def take_turns() -> None:
+        try:
+            for start in starts:
+                work(start, min(start + piece, size))
+        finally:
+            deque(starts, 0)  # After a fault, the others stop too.
+
+    others = [_pool().submit(take_turns) for _ in range(min(threads, -(-size // piece)) - 1)]
     try:
-        work(*first)
+        take_turns()
     finally:
         for other in others:
-            other.result()
+            if not other.cancel():
+                other.result()
 
 
 def ahead(items: Iterable[T], depth: int = 1) -> Iterator[T]:

@@ -106,6 +106,11 @@ def offsets(text: pa.Array) -> np.ndarray:
     return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
 
 
+def utf8(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """A `string` array's bytes, and its `offsets`."""
+    return np.frombuffer(text.buffers()[2] or bytearray(), np.uint8), offsets(text)
+
+
 def flags(mask: pa.Array) -> np.ndarray:
     """An Arrow mask as NumPy's, with null as false."""
     return mask.fill_null(False).to_numpy(zero_copy_only=False)

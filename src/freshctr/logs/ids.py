@@ -18,7 +18,6 @@ from freshctr.logs.arrays import (
     SPACES,
     TEXT,
     BadValuesError,
-    count_matches,
     decode,
     flags,
     is_list,
@@ -27,15 +26,15 @@ from freshctr.logs.arrays import (
     refuse,
     show,
     simplify,
+    utf8,
 )
 from freshctr.logs.limits import MAX_LIST_ITEMS
+from freshctr.logs.plain_text import LONGEST_COMPOSED, NO_BREAK_SPACE, are_plain
 
-NO_BREAK_SPACE = "\u00a0"
 # How an integer is written once a blank in its column, or a spreadsheet, has made it a float.
 WIDENED = r"-?(?:0|[1-9][0-9]*)\.0"
 ROUNDED = r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9][0-9]"
 _FLOAT_TEXT = re.compile(f"({WIDENED})|{ROUNDED}")
-_LONGEST_COMPOSED = 1000  # sorting a run of accents takes the square of its length
 _LOST_DIGITS = "is a float too large to be an exact id; save the column as text or integers"
 
 
@@ -74,7 +73,7 @@ def _tidy_text(text: str) -> str:
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):
             raise InputError(f"{show(text)} is not valid Unicode text")
-        return unicodedata.normalize("NFC", text) if len(text) <= _LONGEST_COMPOSED else text
+        return unicodedata.normalize("NFC", text) if len(text) <= LONGEST_COMPOSED else text
     match = _FLOAT_TEXT.fullmatch(text)
     if match is None:
         return text
@@ -110,31 +109,10 @@ def to_ids(array: pa.Array) -> pa.Array:
 
 def _tidy(text: pa.Array) -> pa.Array:
     """`_tidy_text` over a column, which most columns need only be scanned for."""
-    data = text.buffers()[2]
-    if not len(text) or not data:
+    if not len(text) or are_plain(*utf8(text)):
         return text
-    bounds, codes = offsets(text), np.frombuffer(data, np.int8)
-    # Signed, so that bytes outside ASCII come lowest; spaces, "+" and "." all lie below "0".
-    own = codes[bounds[0] : bounds[-1]]
-    lowest = own[own.argmin()] if len(own) else ord("0")
-    if lowest >= ord("0"):
-        return text
-    if lowest < 0:
-        return map_distinct(text, id_text, TEXT)
-
-    def code_at(places: np.ndarray) -> np.ndarray:
-        return codes.take(places, mode="clip")
-
-    starts, ends = bounds[:-1], bounds[1:]
-    if lowest <= ord(" ") and min(code_at(starts).min(), code_at(ends - 1).min()) <= ord(" "):
-        return _without_floats(pc.ascii_trim_whitespace(text))
-    if (code_at(ends - 2) == ord(".")).any() or (code_at(ends - 3) == ord("+")).any():
-        return _without_floats(text)
-    return text
-
-
-def _without_floats(text: pa.Array) -> pa.Array:
-    return map_distinct(text, id_text, TEXT) if count_matches(text, _FLOAT_TEXT.pattern) else text
+    trimmed = pc.ascii_trim_whitespace(text)
+    return trimmed if are_plain(*utf8(trimmed)) else map_distinct(text, id_text, TEXT)
 
 
 def _float_ids(array: pa.Array) -> pa.Array:

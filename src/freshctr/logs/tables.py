@@ -1,6 +1,8 @@
 """Tables in memory: pandas, Polars, Arrow, dicts of columns and lists of dicts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from freshctr.logs.ids import is_missing
 from freshctr.logs.source import BATCH_ROWS, Batch, Request, numbered
 
 _SEVERAL = (list, tuple, np.ndarray)
+_OBJECT = np.dtype(object)
 
 
 def table_columns(data: Any) -> Mapping[str, Any]:
@@ -59,6 +62,21 @@ def is_scalar(column: Any) -> bool:
     return isinstance(column, np.ndarray) and column.ndim == 0
 
 
+def long_columns(columns: Mapping[str, Any], least: int) -> tuple[int, list[str]]:
+    """A table's length and the columns to be `sliced`, if the others each hold a single value."""
+    if max(map(length_hint, columns.values()), default=0) >= least:
+        lengths = {name: len(column) for name, column in columns.items() if not is_scalar(column)}
+        long = [name for name, length in lengths.items() if length != 1]
+        if len({lengths[name] for name in long}) == 1:
+            return lengths[long[0]], long
+    return 0, []
+
+
+def sliced(column: Any, start: int, stop: int) -> Any:
+    """Some of a column's rows, in its own type."""
+    return getattr(column, "iloc", column)[start:stop]
+
+
 def to_arrow(column: Any) -> pa.Array:
     """A column, or one value, as an Arrow array. Values of mixed types become text."""
     if isinstance(column, pa.Array):
@@ -71,7 +89,7 @@ def to_arrow(column: Any) -> pa.Array:
         column = [column.item() if isinstance(column, np.ndarray) else column]
     elif isinstance(column, np.ndarray) and column.ndim > 1:
         column = column.tolist()
-    if isinstance(column, list | tuple) or getattr(column, "dtype", None) == np.dtype(object):
+    if isinstance(column, list | tuple) or _holds_objects(column):
         return from_values(column if isinstance(column, list) else list(column))
     try:
         return to_arrow(pa.array(column, from_pandas=True))
@@ -82,7 +100,7 @@ def to_arrow(column: Any) -> pa.Array:
 def from_values(values: Sequence[Any]) -> pa.Array:
     """Python values as an array, where Arrow alone would fail on or misread a mix of types."""
     kinds = set(map(type, values)) - {type(None)}
-    if any(issubclass(kind, _SEVERAL) for kind in kinds):
+    if _has_lists(kinds):
         return _from_lists(values)
     has_zones = any(hasattr(kind, "tzinfo") for kind in kinds)
     if (len(kinds) <= 1 or kinds in ({int, float}, {str, float})) and not has_zones:
@@ -93,11 +111,19 @@ def from_values(values: Sequence[Any]) -> pa.Array:
     return _as_text(values)
 
 
+def _has_lists(kinds: set[type]) -> bool:
+    return any(issubclass(kind, _SEVERAL) for kind in kinds)
+
+
+def _holds_objects(column: Any) -> bool:
+    return getattr(column, "dtype", None) == _OBJECT
+
+
 def _from_lists(values: Sequence[Any]) -> pa.Array:
     lists = [v if isinstance(v, _SEVERAL) else () if is_missing(v) else (v,) for v in values]
     ends = np.cumsum([0, *map(len, lists)], dtype=np.int32)
-    items = [item for row in lists for item in row]
-    nested = any(isinstance(item, _SEVERAL) for item in items)
+    items = [*chain.from_iterable(v.tolist() if _holds_objects(v) else v for v in lists)]
+    nested = _has_lists(set(map(type, items)))
     try:
         array = pa.array([{"": 0}] * len(items)) if nested else from_values(items)
     except BadValuesError as error:
@@ -145,8 +171,7 @@ class TableSource:
             yield Batch(columns, numbered(start + 1, stop - start), stop / self._size)
 
     def _part(self, name: str, start: int, stop: int) -> pa.Array:
-        column = self._columns[name]
         try:
-            return to_arrow(getattr(column, "iloc", column)[start:stop])
+            return to_arrow(sliced(self._columns[name], start, stop))
         except BadValuesError as error:
             raise InputError(f"row {start + error.first + 1}, column {name!r}: {error}") from None

@@ -1,13 +1,21 @@
 """Which back end scores a model."""
 
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from freshctr.artifact.model import Artifact
+from freshctr.errors import InputError
 from freshctr.scoring.fused import FusedBackend
 from freshctr.scoring.onnx_backend import OnnxBackend
 from freshctr.scoring.products import usable_instructions
 
 Runtime = Literal["auto", "fused", "onnx"]
+
+
+def checked_runtime(name: Any) -> Runtime:
+    """A runtime that a user named."""
+    if name not in get_args(Runtime):
+        raise InputError(f"There is no runtime {name!r}: choose {', '.join(get_args(Runtime))}.")
+    return name
 
 
 def open_backend(artifact: Artifact, runtime: Runtime = "auto") -> FusedBackend | OnnxBackend:

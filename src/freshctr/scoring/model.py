@@ -14,22 +14,25 @@ from freshctr.artifact.model import Artifact
 from freshctr.errors import InputError, ModelError
 from freshctr.features.encoded import Encoded
 from freshctr.features.keys import Cells
-from freshctr.kernels.threads import in_parts, thread_count
+from freshctr.kernels.threads import in_pieces, thread_count
 from freshctr.logs import Chunk
 from freshctr.logs.names import find_name
-from freshctr.logs.tables import is_scalar, table_columns
-from freshctr.scoring.backends import Runtime, open_backend
+from freshctr.logs.tables import is_scalar, long_columns, sliced, table_columns
+from freshctr.scoring.backends import Runtime, checked_runtime, open_backend
 from freshctr.scoring.json_rows import JsonRows
 from freshctr.scoring.part import Part, Ranker
 from freshctr.scoring.reading import Batches, Rows, check_names, row_names
 
 _SCALARS = frozenset([str, int, float, bool, type(None)])
-_ROWS_FOR_A_THREAD = 512
-_PIECE = 2048
-"""Rows encoded at once: few enough that their keys stay in the cache."""
+_LEAST_PIECE, _MOST_PIECE = 512, 2048
+"""Rows encoded at once: enough to be worth a thread, with keys that stay in the cache."""
+_PIECES_FOR_A_THREAD = 4
+_LEAST_SLICE, _SLICE_CELLS = 4096, 2**19
+"""What one thread reads at once of a long table."""
 _MOST_SPLITS = 64
 _MOST_REPEATED = 2**24
 
+_Scorer = Callable[[Encoded, np.ndarray], None]
 _Split = tuple[Part, Part, Ranker]
 Watcher = Callable[[np.ndarray, np.ndarray, int], None]
 """Takes places among the slots, some rows' table rows there, and how often each row counts."""
@@ -55,7 +58,7 @@ class Model:
         self.input_schema = self.manifest.log
         self.uses_time = any(field.kind == "calendar" for field in self.encoder.fields)
         self.threads = thread_count(threads)
-        self.backend = open_backend(artifact, runtime)
+        self.backend = open_backend(artifact, checked_runtime(runtime))
         self.watcher: Watcher | None = None
         """Is shown every lookup. The server counts new ids with it."""
         self._source, self._runtime = source, runtime
@@ -81,16 +84,14 @@ class Model:
             rows: A pandas, Polars or Arrow table, a dict of columns, a list of dicts or one dict.
                 Columns are matched by name. A row without a time is scored as of now.
         """
-        reader = self._whole.reader
+        whole, score = self._whole, self.backend.score
         if isinstance(rows, dict) and self._is_one_row(rows):
             rows = [rows]
         if isinstance(rows, JsonRows):
-            batches = reader.json(rows)
-        elif isinstance(rows, list | tuple):
-            batches = reader.rows(rows)
-        else:
-            batches = reader.columns(table_columns(rows))
-        return self._score(batches, self._whole, self.backend.score)
+            return self._score(whole.reader.json(rows), whole, score)
+        if isinstance(rows, list | tuple):
+            return self._score(whole.reader.rows(rows), whole, score)
+        return self._score_columns(table_columns(rows), whole, score)
 
     def rank(self, context: Mapping[str, Any], candidates: Any) -> np.ndarray:
         """The probability of each candidate, as `predict` gives it with `context` in every row.
@@ -104,21 +105,22 @@ class Model:
             raise InputError("The context must map column names to values.")
         if isinstance(candidates, JsonRows):
             shared, own, ranker = self._split(frozenset(candidates.names))
-            batches = own.reader.json(candidates)
+            score_all = partial(self._score, own.reader.json(candidates))
         elif isinstance(candidates, list | tuple):
             if not candidates:
                 return np.empty(0, np.float32)
             (shared, own, ranker), batches = self._read_candidates(candidates, context)
+            score_all = partial(self._score, batches)
         else:
             columns = table_columns(candidates)
             shared, own, ranker = self._split(frozenset(columns))
-            batches = own.reader.columns(columns)
+            score_all = partial(self._score_columns, columns)
         try:
             ((cells, _),) = shared.reader.rows([context])
         except InputError as error:
             raise InputError(str(error).replace("Row 1", "The context", 1)) from None
         encoded = shared.encode(cells, 0, 1)
-        scores = self._score(batches, own, partial(ranker, encoded))
+        scores = score_all(own, partial(ranker, encoded))
         if self.watcher:
             self.watcher(shared.slots, encoded.slots, len(scores))
         return scores
@@ -135,6 +137,19 @@ class Model:
     def score_chunk(self, chunk: Chunk) -> np.ndarray:
         """The probabilities of rows that were read with `input_schema`."""
         return self._score(self._whole.reader.chunk(chunk), self._whole, self.backend.score)
+
+    def score_encoded(self, rows: Encoded) -> np.ndarray:
+        """The probabilities of rows from `encoder.encode`."""
+        out = np.empty(size := len(rows.slots), np.float32)
+        if size <= _LEAST_PIECE:
+            self.backend.score(rows, out)
+            return out
+
+        def work(start: int, stop: int) -> None:
+            self.backend.score(Encoded(*(array[start:stop] for array in rows)), out[start:stop])
+
+        _share_out(work, size, self.threads)
+        return out
 
     def _is_one_row(self, given: dict[str, Any]) -> bool:
         """Whether a dict holds one row's values, and not columns."""
@@ -168,22 +183,43 @@ class Model:
             self._splits[names] = split = shared, own, self.backend.ranker(shared, own)
         return split
 
-    def _score(
-        self, batches: Batches, part: Part, score: Callable[[Encoded, np.ndarray], None]
-    ) -> np.ndarray:
+    def _score_columns(self, columns: Mapping[str, Any], part: Part, score: _Scorer) -> np.ndarray:
+        """A long table goes a slice at a time, so that threads share the reading too."""
+        step = max(_SLICE_CELLS // max(part.layout.size, 1), _LEAST_SLICE)
+        size, long = long_columns(columns, 2 * step)
+        if long:
+            out = np.empty(size, np.float32)
+
+            def work(start: int, stop: int) -> None:
+                some = {**columns, **{name: sliced(columns[name], start, stop) for name in long}}
+                out[start:stop] = self._score(part.reader.columns(some), part, score, threads=1)
+
+            # Only the whole table gives a fault's row, and takes columns that have no slices.
+            with suppress(InputError, TypeError):
+                in_pieces(work, size, step, self.threads)
+                return out
+        return self._score(part.reader.columns(columns), part, score)
+
+    def _score(self, batches: Batches, part: Part, score: _Scorer, threads: int = 0) -> np.ndarray:
         def work(cells: Cells, out: np.ndarray, start: int, stop: int) -> None:
-            for first in range(start, stop, _PIECE):
-                last = min(first + _PIECE, stop)
-                encoded = part.encode(cells, first, last)
-                score(encoded, out[first:last])
-                if self.watcher:
-                    self.watcher(part.slots, encoded.slots, 1)
+            encoded = part.encode(cells, start, stop)
+            score(encoded, out[start:stop])
+            if self.watcher:
+                self.watcher(part.slots, encoded.slots, 1)
 
         results = []
         for cells, size in batches:
             results.append(out := np.empty(size, np.float32))
-            in_parts(partial(work, cells, out), size, min(self.threads, size // _ROWS_FOR_A_THREAD))
+            _share_out(partial(work, cells, out), size, threads or self.threads)
         return results[0] if len(results) == 1 else np.concatenate([*results, ()], dtype=np.float32)
+
+
+def _share_out(work: Callable[[int, int], None], size: int, threads: int) -> None:
+    if 0 < size <= _LEAST_PIECE:
+        work(0, size)
+        return
+    piece = size // (threads * _PIECES_FOR_A_THREAD) if threads > 1 else size
+    in_pieces(work, size, min(max(piece, _LEAST_PIECE), _MOST_PIECE), threads)
 
 
 def _completed(candidates: Rows, names: frozenset[str], context: Mapping[str, Any]) -> Rows:

@@ -18,21 +18,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from freshctr.errors import InputError
 from freshctr.features.cells import NO_TIME, chunk_cells
 from freshctr.features.keys import Cells, KeyLayout
 from freshctr.logs import Chunk, Column, Schema, id_text, number_value, table_chunk, time_value
-from freshctr.logs.arrays import SPACES, BadValuesError, offsets
+from freshctr.logs.arrays import SPACES, BadValuesError, simplify, utf8
 from freshctr.logs.convert import to_feature
 from freshctr.logs.ids import is_missing
 from freshctr.logs.limits import MAX_COLUMNS, MAX_LIST_ITEMS
 from freshctr.logs.names import find_name, name_key
 from freshctr.logs.numbers import to_numbers
+from freshctr.logs.plain_text import SEPARATOR, are_plain, split_plain
 from freshctr.logs.tables import is_scalar, to_arrow
 from freshctr.logs.times import EPOCH, to_times, wall_clock_now
 from freshctr.scoring.json_rows import NOT_IDS, NOT_NUMBERS, JsonRows
-from freshctr.scoring.plain_text import SEPARATOR, are_plain, split_plain
 
 MAX_NAME_LENGTH = 1_000
 _MOST_CELLS = 2**21
@@ -237,21 +238,28 @@ def _require_spelling(name: str, names: frozenset[str]) -> None:
 
 def _with_list_items(values: Sequence[Any], columns: Sequence[Column]) -> list[Any]:
     """The values of whole rows, with each list as one value for each of its slots."""
-    ids: list[Any] = []
-    for at, value in enumerate(values):
-        column = columns[at % len(columns)]
+    *lines, width = accumulate((column.slots for column in columns), initial=0)
+    ids: list[Any] = [""] * (len(values) // len(columns) * width)
+    for index, (column, line) in enumerate(zip(columns, lines, strict=True)):
+        cells = values[index :: len(columns)]
         if column.kind != "list":
-            ids.append(value)
+            ids[line::width] = cells
             continue
-        if not isinstance(value, list):
-            text = id_text(value)
-            value = text.split(column.delimiter) if column.delimiter else [text]
-            if text.startswith("["):
-                raise ValueError("Perhaps a list printed as text.")
-        if len(value) > MAX_LIST_ITEMS:
-            raise ValueError("Too long a list.")
-        ids += [*filter(None, map(id_text, value)), *[""] * column.slots][: column.slots]
+        for start, cell in zip(range(line, len(ids), width), cells, strict=True):
+            items = _list_items(cell, column)
+            ids[start : start + len(items)] = items
     return ids
+
+
+def _list_items(value: Any, column: Column) -> list[str]:
+    if not isinstance(value, list):
+        text = id_text(value)
+        value = text.split(column.delimiter) if column.delimiter else [text]
+        if text.startswith("["):
+            raise ValueError("Perhaps a list printed as text.")
+    if len(value) > MAX_LIST_ITEMS:
+        raise ValueError("Too long a list.")
+    return [*filter(None, map(id_text, value))][: column.slots]
 
 
 def _joined_ids(ids: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -288,8 +296,7 @@ def _concatenated_ids(
 ) -> tuple[np.ndarray, np.ndarray]:
     def buffers(texts: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
         whole = pa.concat_arrays(texts) if texts else pa.array([], pa.string())
-        whole = whole.fill_null("") if whole.null_count else whole
-        return np.frombuffer(whole.buffers()[2] or bytearray(), np.uint8), offsets(whole)
+        return utf8(whole.fill_null("") if whole.null_count else whole)
 
     pairs = list(zip(arrays, columns, strict=True))
     text, ends = buffers([a if type(a) is pa.StringArray else to_feature(a, c) for a, c in pairs])
@@ -310,10 +317,13 @@ def _is_blank(time: Any) -> bool:
 
 def _now_for_blanks(column: Any, schema: Schema) -> Any:
     try:
-        times = to_arrow(column)
+        times = simplify(to_arrow(column))
     except BadValuesError:
         return column  # `table_chunk` names the fault.
-    if pa.types.is_nested(times.type) or not any(map(_is_blank, times.unique().to_pylist())):
+    blanks = times.is_null(nan_is_null=True)
+    if times.type == pa.string():
+        blanks = pc.or_kleene(blanks, pc.equal(pc.ascii_trim_whitespace(times), ""))
+    if pa.types.is_nested(times.type) or not blanks.true_count:
         return times
     now = EPOCH + timedelta(seconds=wall_clock_now(schema))
     return [now if _is_blank(time) else time for time in times.to_pylist()]

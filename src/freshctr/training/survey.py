@@ -7,7 +7,7 @@ import numpy as np
 
 from freshctr.features.counts import Counts
 from freshctr.features.plan import Census
-from freshctr.kernels.threads import ahead, in_parts, thread_count
+from freshctr.kernels.threads import ahead, in_pieces, thread_count
 from freshctr.progress import task
 from freshctr.recency import DAY
 from freshctr.training.overlap import THREADS_FOR_A_HELPER
@@ -17,6 +17,7 @@ SAMPLE_ROWS = 2**16
 _SAMPLE_KEYS = 2**23
 _COUNTED_ROWS = 2**18
 _LEAST_CANDIDATES = 2**19
+_ROWS_FOR_A_THREAD = 10_000
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,9 @@ class _Counter:
     def add(self, block: Block) -> None:
         names = list(self._survivors or self.counts)
 
-        def count(part: int, _: int) -> None:
-            for name in names[part::parts]:
-                self._add(name, block)
-
-        parts = min(self._threads, 1 + len(block.label) // 10_000)
-        if len(block.label):
-            in_parts(count, parts, parts)
+        if size := len(block.label):
+            threads = min(self._threads, 1 + size // _ROWS_FOR_A_THREAD)
+            in_pieces(lambda field, _: self._add(names[field], block), len(names), 1, threads)
 
     def finish(self) -> None:
         """Merge the processes' counts, and make those of thinned fields exact."""

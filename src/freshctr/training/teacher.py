@@ -10,12 +10,12 @@ import numpy as np
 
 from freshctr.artifact.model import Artifact
 from freshctr.errors import InputError, TrainingError
-from freshctr.kernels.threads import in_parts, thread_count
+from freshctr.kernels.threads import in_pieces, thread_count
 from freshctr.progress import task
 from freshctr.scoring.backends import open_backend
 from freshctr.training.rows import Block, Rows
 
-_ROWS_FOR_A_THREAD = 2048
+_PIECE = 2048
 
 
 def teacher_logits(
@@ -65,12 +65,12 @@ def scorer(
         size = len(block.label)
         scores = np.empty((len(readers), size), np.float32)
 
-        def score_part(start: int, stop: int) -> None:
+        def score_piece(start: int, stop: int) -> None:
             for (model, backend, lines), out in zip(readers, scores, strict=True):
                 encoded = model.encoder.encode(block.keys[lines, start:stop])
                 backend.score(encoded, out[start:stop])
 
-        in_parts(score_part, size, min(thread_count(threads), size // _ROWS_FOR_A_THREAD))
+        in_pieces(score_piece, size, _PIECE, thread_count(threads))
         return scores.mean(0, dtype=np.float64).astype(np.float32)
 
     return score

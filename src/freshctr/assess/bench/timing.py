@@ -11,7 +11,6 @@ import pyarrow as pa
 from freshctr.assess.bench.exported import ExportedGraph
 from freshctr.config import Record
 from freshctr.features.encoded import Encoded
-from freshctr.kernels.threads import in_parts
 from freshctr.scoring.model import Model
 
 Source = Literal["raw", "encoded", "device"]
@@ -19,7 +18,6 @@ Source = Literal["raw", "encoded", "device"]
 _WARM_UP_SHARE = 0.1
 _LEAST_WARM_UP, _LEAST_CALLS, _MOST_CALLS = 3, 20, 2000
 _MOST_BATCHES = 512
-_ROWS_FOR_A_THREAD = 512
 
 
 class Timing(Record):
@@ -66,20 +64,7 @@ def time_encoded(
     model: Model, rows: Encoded, batch_size: int, *, seconds: float = 1.0, calls: int | None = None
 ) -> Timing:
     """Time the lookup and the network alone, on rows from `model.encoder.encode`."""
-    parts = min(model.threads, batch_size // _ROWS_FOR_A_THREAD)
-    backend, out = model.backend, np.empty(batch_size, np.float32)
-
-    def score(batch: Encoded) -> None:
-        backend.score(batch, out)
-
-    def score_in_parts(batch: Encoded) -> None:
-        def score_part(start: int, stop: int) -> None:
-            backend.score(Encoded(*(array[start:stop] for array in batch)), out[start:stop])
-
-        in_parts(score_part, batch_size, parts)
-
-    batches = encoded_batches(rows, batch_size)
-    samples = time_calls(score_in_parts if parts > 1 else score, batches, seconds, calls)
+    samples = time_calls(model.score_encoded, encoded_batches(rows, batch_size), seconds, calls)
     return Timing.of("encoded", batch_size, samples)
 
 

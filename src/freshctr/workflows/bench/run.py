@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from freshctr.artifact.model import Artifact
 from freshctr.assess.bench.benchmark import Benchmark, bench
@@ -12,13 +12,6 @@ from freshctr.errors import InputError
 from freshctr.logs import Log
 from freshctr.scoring.backends import Runtime
 from freshctr.scoring.model import Model
-
-
-def checked_runtime(name: Any) -> Runtime:
-    """A runtime that a user named."""
-    if name not in get_args(Runtime):
-        raise InputError(f"There is no runtime {name!r}: choose {', '.join(get_args(Runtime))}.")
-    return name
 
 
 @contextmanager

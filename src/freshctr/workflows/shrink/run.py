@@ -14,7 +14,7 @@ from freshctr.config import Config, Recipe
 from freshctr.errors import InputError
 from freshctr.progress import notes
 from freshctr.reports import check_report_path, save_report
-from freshctr.scoring.backends import Runtime
+from freshctr.scoring.backends import Runtime, checked_runtime
 from freshctr.scoring.model import Model
 from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.learner import OwnParts
@@ -22,7 +22,6 @@ from freshctr.training.maturity import mature
 from freshctr.training.record import recorded
 from freshctr.training.rows import Rows
 from freshctr.training.teacher import key_lines
-from freshctr.workflows.bench.run import checked_runtime
 from freshctr.workflows.reading import open_configured, read_rows
 from freshctr.workflows.shrink.judge import Judge, Trial, judge_teachers
 from freshctr.workflows.shrink.limits import Cost, describe, measure, not_met, parse_budget
