@@ -17,7 +17,11 @@ from freshctr.kernels.simd import LANES, find, read
 NEVER = np.iinfo(np.int32).min
 """The first period of a row that training never treats as new."""
 _ODD = uint32(0x9E3779B1)
+_UNKNOWN, _UNSET = 0, -2
+"""No owner has these rows."""
 _BLOCK = 256
+_ROOM = _BLOCK + LANES
+"""Lines a power of two apart would compete for the same places in the cache."""
 
 
 def scatter(keys: np.ndarray) -> np.ndarray:
@@ -41,74 +45,80 @@ def encode_keys(
 ) -> None:
     """Fill `slots` and `numbers`. See `Encoder` for the operands and the disguise."""
     plans, owners, buckets, edges, number_lines, scaling = operands
-    scaled = np.empty(_BLOCK, np.float32)
+    found, scaled = np.empty((LANES, _ROOM), np.int32), np.empty((LANES, _ROOM), np.float32)
     for start in range(0, len(slots), _BLOCK):
         stop = min(start + _BLOCK, len(slots))
-        for slot in range(len(plans)):
-            plan = plans[slot]
-            line, out = keys[plan[0]][start:stop], slots[start:stop, slot]
-            _look_up(plan, owners, buckets, edges, line, out)
-            if disguise is not None:
-                _disguise(plan, edges, line, disguise, start, out)
-        for number in range(len(number_lines)):
-            scale_numbers(keys[number_lines[number]][start:stop], scaling[number], scaled)
-            for row in range(stop - start):
-                numbers[start + row, number] = scaled[row]
+        for first in range(0, len(plans), LANES):
+            for slot in range(first, min(first + LANES, len(plans))):
+                plan, out = plans[slot], found[slot - first]
+                line = keys[plan[0]][start:stop]
+                _look_up(plan, owners, buckets, line, out)
+                if disguise is not None:
+                    _disguise(plan, disguise, start, out[: stop - start])
+                _fill_in(plan, edges, line, out)
+            _transpose(found, slots[start:stop], first)
+        for first in range(0, len(number_lines), LANES):
+            for number in range(first, min(first + LANES, len(number_lines))):
+                line = keys[number_lines[number]][start:stop]
+                scale_numbers(line, scaling[number], scaled[number - first])
+            _transpose(scaled, numbers[start:stop], first)
 
 
 @borrowing
-def _shared_row(plan: np.ndarray, edges: np.ndarray, key: uint32) -> int:
-    """The row of a value that owns none: a quantity's bin, or an id's hashed row."""
-    first, count, first_edge = plan[2], plan[3], plan[7]
-    if count == 1:
-        return first
-    if first_edge < 0:
-        return first + np.int64(uint32(key) % uint32(count))
-    value, bin = uint32(key).view(np.float32), 0
-    for edge in range(count - 1):
-        bin += value >= read(edges, first_edge + edge, np.float32)
-    return first + bin
+def _transpose(lines: np.ndarray, rows: np.ndarray, first: int) -> None:
+    """Write `lines` as the columns from `first` on, a cache line of `rows` at a time."""
+    count = min(LANES, rows.shape[1] - first)
+    for row in range(len(rows)):
+        for line in range(count):
+            rows[row, np.uintp(first + line)] = read(lines, line * _ROOM + row, lines.dtype.type)
 
 
 @borrowing
 def _look_up(
-    plan: np.ndarray,
-    owners: np.ndarray,
-    buckets: np.ndarray,
-    edges: np.ndarray,
-    keys: np.ndarray,
-    out: np.ndarray,
+    plan: np.ndarray, owners: np.ndarray, buckets: np.ndarray, keys: np.ndarray, out: np.ndarray
 ) -> None:
-    missing, shared, place_to_row, first_bucket, count = plan[1], plan[2], plan[4], plan[5], plan[6]
-    is_plain = plan[3] == 1
+    """Write each owner's row, or `_UNKNOWN`. No branch follows the key, so lookups overlap."""
+    place_to_row, first_bucket, count = plan[4], plan[5], plan[6]
     for row in range(len(keys)):
-        key = keys[row]
-        bucket = first_bucket + (np.int64(uint32(key * _ODD)) * count >> 32)
-        start, end = read(buckets, bucket, np.int32), read(buckets, bucket + 1, np.int32)
-        place = start + find(owners, start, key)
+        out[row] = first_bucket + (np.int64(uint32(keys[row] * _ODD)) * count >> 32)
+    for row in range(len(keys)):
+        start, end = read(buckets, out[row], np.int32), read(buckets, out[row] + 1, np.int32)
+        place = start + find(owners, start, keys[row])
         while end - start > LANES and place == start + LANES:
             start = place
-            place = start + find(owners, start, key)
-        if is_plain:  # No branch that depends on the key, so lookups overlap.
-            found = place + place_to_row if place < end else shared
-        else:
-            found = place + place_to_row if place < end else _shared_row(plan, edges, key)
-        out[row] = missing if key == MISSING else found
+            place = start + find(owners, start, keys[row])
+        out[row] = place + place_to_row if place < end else _UNKNOWN
 
 
 @borrowing
-def _disguise(
-    plan: np.ndarray,
-    edges: np.ndarray,
-    keys: np.ndarray,
-    disguise: tuple,
-    start: int,
-    out: np.ndarray,
-) -> None:
-    """Send some of the owners that are in their first period to the row that they would share."""
+def _disguise(plan: np.ndarray, disguise: tuple, start: int, out: np.ndarray) -> None:
+    """Pass off as unknown some of the owners that are in their first period."""
     first_periods, periods, draws, threshold = disguise
+    periods, draws, salt = periods[start:], draws[start:], uint32(plan[0] * _ODD)
+    for row in range(len(out)):
+        is_new = read(first_periods, out[row], np.int32) == periods[row]
+        if is_new and avalanche(uint32(draws[row] + salt)) < threshold:
+            out[row] = _UNKNOWN
+
+
+@borrowing
+def _fill_in(plan: np.ndarray, edges: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+    """Give their rows to missing values, and to unknown ones: a bin, or a hashed row."""
+    missing, first, count, first_edge = plan[1], plan[2], plan[3], plan[7]
     for row in range(len(keys)):
-        if out[row] >= 0 and first_periods[out[row]] == periods[start + row]:
-            draw = avalanche(uint32(draws[start + row] + plan[0] * _ODD))
-            if draw < threshold:
-                out[row] = _shared_row(plan, edges, keys[row])
+        known = missing if keys[row] == MISSING else out[row]
+        is_unknown = (out[row] == _UNKNOWN) & (keys[row] != MISSING)
+        out[row] = (first if count == 1 else _UNSET) if is_unknown else known
+    for row in range(len(keys) if count > 1 else 0):
+        if out[row] == _UNSET:
+            out[row] = first + _share(keys[row], count, edges, first_edge)
+
+
+@borrowing
+def _share(key: uint32, count: int, edges: np.ndarray, first_edge: int) -> int:
+    if first_edge < 0:
+        return np.int64(uint32(key) % uint32(count))
+    value, bin = uint32(key).view(np.float32), 0
+    for edge in range(count - 1):
+        bin += value >= read(edges, first_edge + edge, np.float32)
+    return bin
