@@ -5,9 +5,7 @@ import pytest
 from freshctr.kernels.threads import ahead, in_pieces, thread_count
 
 
-@pytest.mark.parametrize(
-    ("size", "piece", "threads"), [(0, 4, 2), (9, 4, 1), (9, 2, 3), (2, 5, 2)]
-)
+@pytest.mark.parametrize(("size", "piece", "threads"), [(0, 4, 2), (9, 4, 1), (9, 2, 3), (2, 5, 2)])
 def test_pieces_cover_the_range_once(size, piece, threads):
     done = []
     in_pieces(lambda start, stop: done.extend(range(start, stop)), size, piece, threads)

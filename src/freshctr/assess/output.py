@@ -4,10 +4,8 @@ import csv
 import io
 import json
 import os
-import secrets
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -18,6 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from freshctr.errors import InputError
+from freshctr.writing import replacing
 
 STANDARD_OUTPUT = "-"
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
@@ -35,28 +34,6 @@ def write_batches(batches: Iterable[pa.RecordBatch], out: str | os.PathLike[str]
         raise InputError(f"Cannot write {out}: name a .csv or .parquet file, or - to print CSV.")
     with replacing(Path(out)) as stream:
         write(batches, stream)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A stream whose content takes the place of `path` only if the block ends without an error."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it exists and is not a file.")
-    draft = target.with_name(f".{target.name}.partial-{secrets.token_hex(4)}")
-    try:
-        if not target.parent.exists():  # If it is a file, opening says so more plainly.
-            target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as stream:
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
 def _write_parquet(batches: Iterable[pa.RecordBatch], stream: IO[bytes]) -> None:

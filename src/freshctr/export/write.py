@@ -11,13 +11,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from freshctr.assess.output import replacing
 from freshctr.config import Record
 from freshctr.errors import InputError
 from freshctr.export.assemble import OUTPUT, Assembled, Input, assemble
 from freshctr.export.check import check_graph
 from freshctr.export.probes import ROWS
 from freshctr.scoring.model import Model
+from freshctr.writing import replacing
 
 MOST_INLINE_BYTES = 2 * 10**9
 """A protobuf holds under 2^31 bytes."""

@@ -134,11 +134,14 @@ def _from_lists(values: Sequence[Any]) -> pa.Array:
 
 def _as_text(values: Sequence[Any]) -> pa.Array:
     texts: list[str | None] = []
+    bad, reason = np.zeros(len(values), bool), ""
     for index, value in enumerate(values):
         try:
             texts.append(_text(value))
         except ValueError as error:
-            raise BadValuesError(str(error), np.arange(len(values)) == index) from None
+            bad[index], reason = True, reason or str(error)
+    if reason:
+        raise BadValuesError(reason, bad)
     return pa.array(texts, TEXT)
 
 

@@ -17,7 +17,7 @@ _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x04\x22\x4d\x18": "lz4",
-    b"BZh9": "bz2",
+    **{b"BZh%d" % level: "bz2" for level in range(1, 10)},
 }
 
 

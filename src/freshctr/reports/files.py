@@ -11,6 +11,7 @@ from freshctr.errors import InputError
 from freshctr.reports.charts import Chart
 from freshctr.reports.document import Document, Table
 from freshctr.reports.values import Cell, Estimate, estimate, printable
+from freshctr.writing import replacing
 
 Location = str | os.PathLike[str]
 Titled = TypeVar("Titled", bound=Chart | Table)
@@ -28,7 +29,6 @@ def check_report_path(path: Location) -> Path:
 
 def save_report(document: Document, path: Location) -> None:
     """Write a `.html` or `.docx` file."""
-    from freshctr.assess.output import replacing
 
     target = check_report_path(path)
     if target.suffix.lower() == ".docx":
@@ -41,7 +41,6 @@ def save_report(document: Document, path: Location) -> None:
 
 def save_figures(document: Document, folder: Location) -> list[Path]:
     """Write each chart as SVG and as PNG, named after its title."""
-    from freshctr.assess.output import replacing
     from freshctr.reports.drawing import picture
 
     paths = []

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ Watcher = Callable[[np.ndarray, np.ndarray, int], None]
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> "Model":
     """Open a saved model. `threads` limits the cores that one large call may use."""
-    return Model(Artifact.read(path), threads=threads, source=Path(path).absolute())
+    return Model(Artifact.read(path), threads=threads)
 
 
 class Model:
@@ -52,7 +51,6 @@ class Model:
         *,
         threads: int | None = None,
         runtime: Runtime = "auto",
-        source: Path | None = None,
     ) -> None:
         self.artifact, self.manifest, self.encoder = artifact, artifact.manifest, artifact.encoder
         self.input_schema = self.manifest.log
@@ -61,7 +59,7 @@ class Model:
         self.backend = open_backend(artifact, checked_runtime(runtime))
         self.watcher: Watcher | None = None
         """Is shown every lookup. The server counts new ids with it."""
-        self._source, self._runtime = source, runtime
+        self._runtime = runtime
         self._names = {column.name for column in self.input_schema.columns}
         self._lists = {column.name for column in self.input_schema.columns if column.kind == "list"}
         self._singles = self._names - self._lists | {self.input_schema.time or ""}
@@ -69,7 +67,7 @@ class Model:
         self._splits: dict[frozenset[str], _Split] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        again = partial(Model, threads=self.threads, runtime=self._runtime, source=self._source)
+        again = partial(Model, threads=self.threads, runtime=self._runtime)
         return again, (self.artifact,)
 
     @property
@@ -128,10 +126,8 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a folder, which may be absent, empty or another model."""
         artifact = self.artifact
-        if self._source and artifact.state is None:  # Loading left the training state on disk.
-            with suppress(ModelError):
-                whole = Artifact.read(self._source, training=True)
-                artifact = whole if whole.version == self.version else artifact
+        with suppress(ModelError):  # Its folder may be gone, and the training state with it.
+            artifact = artifact.whole()
         artifact.write(path)
 
     def score_chunk(self, chunk: Chunk) -> np.ndarray:

@@ -142,8 +142,10 @@ class Rows:
         """All the rows that this process holds. It waits for no other process."""
         runs, group, sizes = self.runs, self.group, self.own_sizes
         skipped = self._held("start") - group.held(runs["first"])
-        spans = np.transpose([runs["first"], runs["size"], skipped, skipped + sizes]).tolist()
-        lines = np.concatenate([self.store.read(*run[:2])[:, run[2] : run[3]] for run in spans], 1)
+        lines = np.empty((self.store.layout.size + len(OUTCOMES), sizes.sum()), np.uint32)
+        spans = np.transpose([runs["first"], runs["size"], skipped, sizes, np.cumsum(sizes)])
+        for first, size, start, count, end in spans.tolist():  # Each run while it is in the cache.
+            lines[:, end - count : end] = self.store.read(first, size)[:, start : start + count]
         keys, (label, weight, views, second) = np.split(lines, [-len(OUTCOMES)])
         if self.layout.lines != (stored := self.store.layout.lines):
             keys = keys[[line for name in self.layout.lines for line in stored[name]]]

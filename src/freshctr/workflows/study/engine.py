@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from freshctr.assess.output import replacing
 from freshctr.errors import FreshctrError, InputError
 from freshctr.metrics import Comparison, Difference
 from freshctr.progress import notes
@@ -21,6 +20,7 @@ from freshctr.workflows.study.publish import publish
 from freshctr.workflows.study.results import Results, Run, pair
 from freshctr.workflows.study.spec import Study
 from freshctr.workflows.study.trainer import ORPHANED, Trainer
+from freshctr.writing import replacing
 
 KILLED = "The process ended during this run, perhaps for want of memory."
 """A run's error from its start until its end, and so what a killed process leaves."""

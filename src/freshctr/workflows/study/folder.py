@@ -8,10 +8,10 @@ import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from freshctr.assess.output import replacing
 from freshctr.config import Record
 from freshctr.errors import InputError
 from freshctr.workflows.study.results import Results, Run
+from freshctr.writing import replacing
 
 MARK = ".freshctr-study"
 

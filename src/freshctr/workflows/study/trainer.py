@@ -7,7 +7,6 @@ from typing import IO, Any
 import numpy as np
 
 from freshctr.artifact.model import Artifact
-from freshctr.assess.output import replacing
 from freshctr.config import Config, NetworkSettings, Recipe
 from freshctr.errors import TrainingError
 from freshctr.features.encoder import Encoder
@@ -29,6 +28,7 @@ from freshctr.workflows.study.data import Cut
 from freshctr.workflows.study.folder import StudyFolder
 from freshctr.workflows.study.plan import PRECISIONS, Setup, digest
 from freshctr.workflows.study.results import Drift, Mark, Measured, Steps
+from freshctr.writing import replacing
 
 ORPHANED = "Its teacher failed."
 
