@@ -29,7 +29,6 @@ def check_report_path(path: Location) -> Path:
 
 def save_report(document: Document, path: Location) -> None:
     """Write a `.html` or `.docx` file."""
-
     target = check_report_path(path)
     if target.suffix.lower() == ".docx":
         from freshctr.reports.word import write_word as write
