@@ -74,7 +74,18 @@ def _masked(verb: str, element: ir.Type) -> str:
     return f"llvm.masked.{verb}.v{LANES}{element.intrinsic_name}.p0"
 
 
-@intrinsic
+def _known_lanes(count: Any) -> int | None:
+    """A count that is fixed when the kernel is compiled needs no mask, and masks are slow."""
+    return min(count.literal_value, LANES) if isinstance(count, types.IntegerLiteral) else None
+
+
+def _resized(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector cut short, or padded with zeros."""
+    order = [min(lane, value.type.count) for lane in range(lanes)]
+    return builder.shuffle_vector(value, value.type(None), ir.VectorType(_I32, lanes)(order))
+
+
+@intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Up to `count` elements from `index`, as floats; the other lanes are zero."""
 
@@ -82,16 +93,19 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
         element = context.get_data_type(array.dtype)
         stored = lanes_of(element)
         pointer = address(context, builder, array, args[0], args[1])
-        mask = _first_lanes(builder, args[2])
-        name = _masked("load", element)
-        value = call_llvm(builder, name, stored, pointer, _I32(1), mask, stored(None))
+        if lanes := _known_lanes(count):
+            part = load_from(builder, pointer, ir.VectorType(element, lanes))
+            value = _resized(builder, part, LANES)
+        else:
+            mask, name = _first_lanes(builder, args[2]), _masked("load", element)
+            value = call_llvm(builder, name, stored, pointer, _I32(1), mask, stored(None))
         if array.dtype == types.uint16:
             return builder.bitcast(builder.shl(builder.zext(value, _WORDS), _WORDS(16)), _FLOATS)
         if array.dtype == types.float32:
             return value
         return (builder.sitofp if array.dtype.signed else builder.uitofp)(value, _FLOATS)
 
-    return floats(array, types.intp, types.intp), generate
+    return floats(array, types.intp, count if _known_lanes(count) else types.intp), generate
 
 
 def load_from(builder: Any, pointer: Any, stored: ir.Type) -> Any:
@@ -147,7 +161,7 @@ def store_codes(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.intp, floats), generate
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     """Write the first `count` lanes at `index` of a float32 or bfloat16 array."""
 
@@ -158,10 +172,15 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
             rounded = builder.add(builder.bitcast(value, _WORDS), _WORDS(0x8000))
             value = builder.trunc(builder.lshr(rounded, _WORDS(16)), lanes_of(element))
         pointer = address(context, builder, array, args[0], args[1])
-        mask = _first_lanes(builder, args[2])
-        call_llvm(builder, _masked("store", element), ir.VoidType(), value, pointer, _I32(1), mask)
+        if lanes := _known_lanes(count):
+            part = _resized(builder, value, lanes)
+            builder.store(part, builder.bitcast(pointer, part.type.as_pointer()), align=1)
+        else:
+            mask, name = _first_lanes(builder, args[2]), _masked("store", element)
+            call_llvm(builder, name, ir.VoidType(), value, pointer, _I32(1), mask)
 
-    return types.void(array, types.intp, types.intp, floats), generate
+    counted = count if _known_lanes(count) else types.intp
+    return types.void(array, types.intp, counted, floats), generate
 
 
 @intrinsic

@@ -1,5 +1,6 @@
 """FiBiNET (Huang et al., 2019)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -68,25 +69,21 @@ class Bilinear(nn.Module):
 class _Products(torch.autograd.Function):
     """(M_ij e_i) ⊙ e_j for each pair: [P, d, d] and [F, d, B] to [Pd, B].
 
-    Autograd would keep three more arrays of the result's size. Here the gradient is found for one
-    left field at a time, whose right fields are a slice.
+    It takes one left field at a time, whose right fields are a slice. Autograd would keep two more
+    arrays of the result's size.
     """
 
     @staticmethod
     def forward(context: Any, matrices: Tensor, fields: Tensor) -> Tensor:
         context.save_for_backward(matrices, fields)
-        left, right = pair_indices(len(fields)).to(fields.device)
-        turned = matrices @ fields.index_select(0, left)
-        return turned.mul_(fields.index_select(0, right)).flatten(0, 1)
+        blocks = enumerate(zip(*_by_left_field(matrices, fields), strict=True))
+        return torch.cat([(matrix @ fields[left]).mul_(right) for left, (matrix, right) in blocks])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         matrices, fields = (x.to(gradient.dtype) for x in context.saved_tensors)
-        rights = [fields[left + 1 :].flatten(0, 1) for left in range(len(fields) - 1)]
-        sizes = [len(right) for right in rights]
-        blocks = zip(
-            matrices.flatten(0, 1).split(sizes), rights, gradient.split(sizes), strict=True
-        )
+        stacks, rights = _by_left_field(matrices, fields)
+        blocks = zip(stacks, rights, gradient.split([len(right) for right in rights]), strict=True)
         for_matrices, for_fields = [], torch.zeros_like(fields)
         for left, (matrix, right, for_products) in enumerate(blocks):
             for_fields[left + 1 :].view_as(right).addcmul_(for_products, matrix @ fields[left])
@@ -94,3 +91,9 @@ class _Products(torch.autograd.Function):
             for_fields[left].addmm_(matrix.T, for_turned)
             for_matrices.append(for_turned @ fields[left].T)
         return torch.cat(for_matrices).view(matrices.shape), for_fields
+
+
+def _by_left_field(matrices: Tensor, fields: Tensor) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+    """For each field with k after it: its pairs' matrices [kd, d], and those fields [kd, B]."""
+    rights = [fields[left + 1 :].flatten(0, 1) for left in range(len(fields) - 1)]
+    return matrices.flatten(0, 1).split([len(right) for right in rights]), rights

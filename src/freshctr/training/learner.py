@@ -21,7 +21,7 @@ from freshctr.training.losses import LOSSES, Loss, distillation
 from freshctr.training.machine import has_fast_bf16
 from freshctr.training.table import LearningTable
 
-_LEAST_BF16_BATCH = 512
+_LEAST_BF16_BATCH = 256
 
 
 @dataclass(frozen=True)

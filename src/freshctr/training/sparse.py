@@ -7,18 +7,21 @@ import numpy as np
 from numba import prange
 
 from freshctr.kernels.jit import borrowing, parallel_kernel
-from freshctr.kernels.simd import LANES, load, prefetch, splat, store, total
+from freshctr.kernels.simd import LANES, load, prefetch, read, splat, store, total
 
 LINEAR, EMBEDDING_SQUARES, LINEAR_SQUARES, PLACE = range(4)
 """The columns of `stats`. PLACE is an int32 that is 0 between steps."""
 _AHEAD = 4
+_HALF = LANES // 2
+_BLOCK = 64
 
 
 @borrowing
-def _items(slots: np.ndarray, row: int, start: int, stop: int) -> int:
+def _items(slots: np.ndarray, start: int, stop: int) -> int:
+    """How many of a list's slots come before its padding."""
     count = 1
-    for slot in range(start + 1, stop):
-        count += slots[row, slot] >= 0
+    while start + count < stop and read(slots, start + count, np.int32) >= 0:
+        count += 1
     return count
 
 
@@ -47,40 +50,46 @@ def _gather_row(
     row: int,
     out: np.ndarray,
 ) -> np.float32:
-    dim, embedded = embeddings.shape[1], out.shape[1]
-    later, linear = min(row + _AHEAD, len(slots) - 1), np.float32(0)
+    dim, embedded, width = embeddings.shape[1], out.shape[1], slots.shape[1]
+    later, linear = min(row + _AHEAD, len(slots) - 1) * width, np.float32(0)
+    for slot in range(width):
+        prefetch(stats, read(slots, later + slot, np.int32) * 4)
+        if dim:
+            prefetch(embeddings, read(slots, later + slot, np.int32) * dim)
     for field in range(len(bounds) - 1):
-        start, stop = bounds[field], bounds[field + 1]
-        prefetch(embeddings, slots[later, start] * dim)
-        prefetch(stats, slots[later, start] * 4)
-        first, at = np.int64(slots[row, start]), (row * embedded + field) * dim
+        start, stop = row * width + bounds[field], row * width + bounds[field + 1]
+        first, at = read(slots, start, np.int32), (row * embedded + field) * dim
         if stop - start == 1:
-            linear += stats[first, LINEAR]
+            linear += read(stats, first * 4 + LINEAR, np.float32)
             for lane in range(0, dim if field < embedded else 0, LANES):
                 _put(out, at + lane, dim - lane, _get(embeddings, first * dim + lane, dim - lane))
             continue
-        share = np.float32(1 / _items(slots, row, start, stop))
-        for slot in range(start, stop):
-            linear += share * stats[slots[row, slot], LINEAR] if slots[row, slot] >= 0 else 0
+        count = _items(slots, start, stop)
+        share = np.float32(1 / count)
+        for item in range(start, start + count):
+            linear += share * read(stats, read(slots, item, np.int32) * 4 + LINEAR, np.float32)
         for lane in range(0, dim if field < embedded else 0, LANES):
             mean = splat(0)
-            for slot in range(start, stop):
-                if slots[row, slot] >= 0:
-                    mean += load(embeddings, slots[row, slot] * dim + lane, dim - lane)
-            store(out, at + lane, dim - lane, mean * splat(share))
+            for item in range(start, start + count):
+                mean += _get(embeddings, read(slots, item, np.int32) * dim + lane, dim - lane)
+            _put(out, at + lane, dim - lane, mean * splat(share))
     return linear
 
 
 @borrowing
 def _get(array: np.ndarray, index: int, count: int) -> np.ndarray:
-    """A masked access is slow without AVX-512, so a whole vector takes the plain one."""
-    return load(array, index, LANES) if count >= LANES else load(array, index, count)
+    """`load`, with no mask for the usual sizes of an embedding."""
+    if count >= LANES:
+        return load(array, index, LANES)
+    return load(array, index, _HALF) if count == _HALF else load(array, index, count)
 
 
 @borrowing
 def _put(array: np.ndarray, index: int, count: int, vector: np.ndarray) -> None:
     if count >= LANES:
         store(array, index, LANES, vector)
+    elif count == _HALF:
+        store(array, index, _HALF, vector)
     else:
         store(array, index, count, vector)
 
@@ -94,7 +103,7 @@ def sum_gradients(
     sums: tuple,
     spans: np.ndarray,
 ) -> None:
-    """Add up the gradients of each table row in the batch, always in the batch's order.
+    """Add up the gradients of each table row in the batch, always in the same order.
 
     Each thread takes some fields, and fills the entries `spans[part]` of `sums`: the table rows,
     their embeddings' gradients and their linear weights'.
@@ -105,52 +114,87 @@ def sum_gradients(
     for part in prange(parts):
         first, last = fields * part // parts, fields * (part + 1) // parts
         spans[part, 0] = count = len(slots) * bounds[first]
-        for row in range(len(slots)):
+        found = np.empty(_BLOCK, np.int32)
+        for start in range(0, len(slots), _BLOCK):
+            stop = min(start + _BLOCK, len(slots))
             for field in range(first, last):
-                linear = of_logits[row] if field >= first_linear else np.float32(0)
-                count = _add_field(
-                    places, bounds, slots, row, field, of_embeddings, linear,
-                    rows, vectors, scalars, count,
-                )  # fmt: skip
+                for slot in range(bounds[field], bounds[field + 1]):
+                    before = count
+                    count = _place(places, slots, slot, start, stop, rows, count, found)
+                    _clear(vectors, scalars, before, count)
+                    _add_slot(
+                        bounds, slots, field, start, found[: stop - start], of_embeddings,
+                        of_logits, field >= first_linear, vectors, scalars,
+                    )  # fmt: skip
         spans[part, 1] = count
         for place in range(spans[part, 0], count):
             places[rows[place], PLACE] = 0
 
 
 @borrowing
-def _add_field(
+def _place(
     places: np.ndarray,
+    slots: np.ndarray,
+    slot: int,
+    start: int,
+    stop: int,
+    rows: np.ndarray,
+    count: int,
+    found: np.ndarray,
+) -> int:
+    """Find where each table row of a slot is summed, with no branch on whether it is new."""
+    width, last = slots.shape[1], len(slots) - 1
+    for row in range(start, stop):
+        prefetch(places, read(slots, min(row + _BLOCK, last) * width + slot, np.int32) * 4)
+        table_row, place = read(slots, row * width + slot, np.int32), np.int64(0)
+        if table_row >= 0:
+            place = np.int64(read(places, table_row * 4 + PLACE, np.int32))
+            rows[np.uintp(count)], is_new = table_row, np.int64(place == 0)
+            count += is_new
+            place += count & -is_new
+            places[np.uintp(table_row), PLACE] = place
+        found[np.uintp(row - start)] = place - 1
+    return count
+
+
+@borrowing
+def _clear(vectors: np.ndarray, scalars: np.ndarray, start: int, stop: int) -> None:
+    for place in range(start, stop):
+        scalars[np.uintp(place)] = 0
+    for at in range(start * vectors.shape[1], stop * vectors.shape[1], LANES):
+        store(vectors, at, LANES, splat(0))
+
+
+@borrowing
+def _add_slot(
     bounds: np.ndarray,
     slots: np.ndarray,
-    row: int,
     field: int,
-    gradients: np.ndarray,
-    linear: np.float32,
-    rows: np.ndarray,
+    start: int,
+    found: np.ndarray,
+    of_embeddings: np.ndarray,
+    of_logits: np.ndarray,
+    is_linear: bool,
     vectors: np.ndarray,
     scalars: np.ndarray,
-    count: int,
-) -> int:
-    start, stop = bounds[field], bounds[field + 1]
-    embedded, dim, width = gradients.shape[1], gradients.shape[2], vectors.shape[1]
-    prefetch(places, slots[min(row + _AHEAD, len(slots) - 1), start] * 4)
-    share = np.float32(1 if stop - start == 1 else 1 / _items(slots, row, start, stop))
-    for slot in range(start, stop):
-        table_row = slots[row, slot]
-        if table_row < 0:
+) -> None:
+    embedded, width = of_embeddings.shape[1], vectors.shape[1]
+    dim = of_embeddings.shape[2] if field < embedded else 0
+    first, size = bounds[field], bounds[field + 1] - bounds[field]
+    for index in range(len(found)):
+        place, row, share = found[index], start + index, np.float32(1)
+        if place < 0:
             continue
-        if not places[table_row, PLACE]:
-            rows[count], scalars[count] = table_row, 0
-            for lane in range(0, width, LANES):
-                store(vectors, count * width + lane, LANES, splat(0))
-            places[table_row, PLACE] = count = count + 1
-        place = places[table_row, PLACE] - 1
-        scalars[place] += share * linear
-        for lane in range(0, dim if field < embedded else 0, LANES):
-            gradient = _get(gradients, (row * embedded + field) * dim + lane, dim - lane)
+        if size > 1:
+            at = row * slots.shape[1] + first
+            share = np.float32(1 / _items(slots, at, at + size))
+        if is_linear:
+            scalars[np.uintp(place)] += share * read(of_logits, row, np.float32)
+        for lane in range(0, dim, LANES):
+            gradient = _get(of_embeddings, (row * embedded + field) * dim + lane, dim - lane)
+            prefetch(of_embeddings, ((row + _BLOCK) * embedded + field) * dim + lane)
             at = place * width + lane
             store(vectors, at, LANES, load(vectors, at, LANES) + gradient * splat(share))
-    return count
 
 
 @parallel_kernel
