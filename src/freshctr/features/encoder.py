@@ -97,10 +97,14 @@ class Encoder:
         lines, rows = keys.shape
         if lines != self.layout.size:
             raise ValueError("The keys were made for another model.")
-        slots = np.empty((rows, self.slots), np.int32)
+        out = self.room(rows)
+        encode_keys(self._operands, keys, disguise and tuple(disguise), *out)
+        return out
+
+    def room(self, rows: int) -> Encoded:
+        """Arrays for some encoded rows."""
         numbers = np.empty((rows, len(self.scaling)), np.float32)
-        encode_keys(self._operands, keys, disguise and tuple(disguise), slots, numbers)
-        return Encoded(slots, numbers)
+        return Encoded(np.empty((rows, self.slots), np.int32), numbers)
 
     def rows_of(self, name: str, keys: np.ndarray) -> np.ndarray:
         """The table row that each of some keys takes in one field."""

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from freshctr.config import Recipe
 from freshctr.errors import InputError
+from freshctr.features.encoded import Encoded
 from freshctr.features.encoder import Disguise, Encoder
-from freshctr.kernels.threads import ahead
+from freshctr.kernels.threads import ahead, in_pieces
 from freshctr.recency import scheme_weights
-from freshctr.training.overlap import side_by_side
 from freshctr.training.rows import Block, Rows
+
+_PIECE = 4096
 
 
 class Batch(NamedTuple):
@@ -60,19 +62,21 @@ class Feed:
     """From `run_weights`."""
     first_periods: np.ndarray
     """For each table row, the period in which its id is new."""
-    helpers: int = 1
-    """The threads that encode windows. Their number changes no batch."""
+    threads: int = 1
+    """Those that encode a window. Their number changes no batch."""
+    is_ahead: bool = False
+    """Whether the next windows are prepared while one is learned."""
 
     def batches(self, epoch: int) -> Iterator[Batch]:
-        """This process's part of each batch. The next window is prepared while one is learned."""
-        windows = side_by_side(lambda encode: encode(), self._windows(epoch), self.helpers)
-        return _cut(ahead(windows), self.rows.group.share(self.recipe.batch_size))
+        """This process's part of each batch."""
+        stage: Any = ahead if self.is_ahead else iter
+        windows = stage(encode() for encode in stage(self._windows(epoch)))
+        return _cut(windows, self.rows.group.share(self.recipe.batch_size))
 
     def nothing(self) -> Batch:
         """A batch of no rows."""
-        encoded = self.encoder.encode(np.empty((self.rows.layout.size, 0), np.uint32))
         none = np.empty(0, np.float32)
-        return Batch(*encoded, none, none, none, np.empty(0, np.int64))
+        return Batch(*self.encoder.room(0), none, none, none, np.empty(0, np.int64))
 
     def _windows(self, epoch: int) -> Iterator[Callable[[], Batch]]:
         random = np.random.default_rng([self.recipe.seed, epoch])
@@ -93,7 +97,7 @@ class Feed:
     def _window(
         self, block: Block, recency: np.ndarray, ticks: np.ndarray, random: np.random.Generator
     ) -> Callable[[], Batch]:
-        """Make the random choices now, in order, and leave the slow part to any thread."""
+        """Make the random choices now, in order, and leave the slow part to other threads."""
         size, rate = len(ticks), self.recipe.negative_rate
         bounds = pairwise([0, *np.flatnonzero(np.diff(ticks)) + 1, size])
         order = np.concatenate([start + random.permutation(stop - start) for start, stop in bounds])
@@ -104,15 +108,29 @@ class Feed:
             views = np.where(label > 0, views, views / rate)
             label, weight = label / kept, weight * kept
         draws = random.integers(2**32, size=size, dtype=np.uint32)
-        threshold = int(self.recipe.new_id_rate * 2**32)
-        disguise = Disguise(self.first_periods, block.period, draws, threshold)
+        outcomes = label, weight.astype(np.float32), views, block.number
 
         def encode() -> Batch:
-            encoded = self.encoder.encode(block.keys, disguise)
-            columns = (*encoded, label, weight.astype(np.float32), views, block.number)
-            return Batch(*(column.take(order, 0) for column in columns))
+            return Batch(*self._encoded(block, order, draws), *(each[order] for each in outcomes))
 
         return encode
+
+    def _encoded(self, block: Block, order: np.ndarray, draws: np.ndarray) -> Encoded:
+        """The rows that `order` names. Each piece goes to its places while it is in the cache."""
+        out, places = self.encoder.room(len(order)), np.full(len(draws), -1)
+        places[order] = np.arange(len(order))
+        threshold = int(self.recipe.new_id_rate * 2**32)
+
+        def encode(start: int, stop: int) -> None:
+            rows: Any = slice(start, stop)
+            if len(order) < len(places):
+                rows = start + np.flatnonzero(places[rows] >= 0)
+            disguise = Disguise(self.first_periods, block.period[rows], draws[rows], threshold)
+            piece = self.encoder.encode(np.ascontiguousarray(block.keys[:, rows]), disguise)
+            out.slots[places[rows]], out.numbers[places[rows]] = piece
+
+        in_pieces(encode, len(places), _PIECE, self.threads)
+        return out
 
 
 def _cut(windows: Iterable[Batch], size: int) -> Iterator[Batch]:

@@ -24,7 +24,7 @@ from freshctr.training.learner import Learner, OwnParts
 from freshctr.training.level import levelled_offset
 from freshctr.training.lockstep import Results, SharedKeeper, steps
 from freshctr.training.machine import configured
-from freshctr.training.overlap import helpers
+from freshctr.training.overlap import has_spare_cores, helpers
 from freshctr.training.renewal import Memory, renew
 from freshctr.training.room import require_room
 from freshctr.training.rows import Rows
@@ -101,15 +101,17 @@ def fit(
     require_room(encoder, recipe, is_update=start is not None)
     first_periods = _first_periods(encoder, memory.counts, history.first_period)
     weights, threads = run_weights(rows, recipe, found.weights), thread_count(threads)
-    feed = Feed(rows, encoder, recipe, weights, first_periods, helpers(threads))
-    threads = min(threads, max(rows.group.share(recipe.batch_size) // _ROWS_FOR_A_THREAD, 1))
+    stepping = min(threads, max(rows.group.share(recipe.batch_size) // _ROWS_FOR_A_THREAD, 1))
     others = len(rows) - found.rows_with_clicks
     epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
-    with configured(threads, recipe.seed):
+    with configured(stepping, recipe.seed):
         learner = Learner(encoder, recipe, offset, own)
         if prepare:
             prepare(learner)
         with placed(learner, rows.group) as working:
+            is_ahead = working.runs_ahead or has_spare_cores(threads, stepping)
+            encoding = helpers(threads) if is_ahead else threads
+            feed = Feed(rows, encoder, recipe, weights, first_periods, encoding, is_ahead)
             watch = None if validation is None else Watch(working, validation, rows)
             quality = _learn(working, feed, epoch_rows, teacher, watch, checkpoints)
             quality, curve = (watch.finish(), tuple(watch.checks)) if watch else (quality, ())

@@ -16,6 +16,14 @@ def helpers(threads: int) -> int:
     return min(max(threads // THREADS_FOR_A_HELPER, 1), _MOST_HELPERS)
 
 
+def has_spare_cores(threads: int, busy: int) -> bool:
+    """Whether to prepare rows while `busy` threads work on earlier ones.
+
+    A step's threads spin as they wait for each other, so on few cores taking turns is quicker.
+    """
+    return busy < threads or threads > THREADS_FOR_A_HELPER
+
+
 def side_by_side(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
     """`map`, with up to `threads` items in work at once."""
     if threads <= 1:
