@@ -8,16 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from benchmarks import table
+from benchmarks import sweep, table
 from benchmarks.cases import GROUPS, Case, Job
 from benchmarks.workload import Result, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers"
 PAGE = ROOT / "docs/performance.md"
+PARTS = (*GROUPS, "sweep")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
 INSTRUCTIONS = {"avx2": "AVX2", "avx512_vnni": "AVX-512 VNNI", "avx512_bf16": "AVX-512 BF16"}
 
@@ -89,9 +90,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("log", nargs="?", type=Path, help="a folder of Criteo day files; by default, synthetic")
-    add("--only", action="append", choices=GROUPS, help="a group to run; may be repeated")
+    add("--only", action="append", choices=PARTS, help="a group to run; may be repeated")
     add("--threads", type=int, default=2, help="the cores that every contestant may use")
-    add("--seconds", type=float, default=2, help="how long to time each repeated call")
+    add("--seconds", type=float, default=4, help="how long to time each repeated call")
     add("--no-write", action="store_true", help="only print, and leave the docs as they are")
     arguments = parser.parse_args()
     if arguments.log and len(list(arguments.log.glob("day_*"))) < 2:
@@ -111,11 +112,17 @@ def main() -> None:
         workload = Workload(log, work, arguments.threads, arguments.seconds)
         if not arguments.log:
             run(workload, Job("data:synthetic_log"))
-        for group in arguments.only or GROUPS:
+        chosen = arguments.only or PARTS
+        for group in filter(GROUPS.__contains__, chosen):
             rows += (found := [measure(workload, group, case) for case in GROUPS[group]])
             if not arguments.no_write:
                 table.write(PAGE, caption(workload), group, found)
-        print(caption(workload), "", *table.HEADER, *rows, sep="\n")
+        if rows:
+            print(caption(workload), "", *table.HEADER, *rows, sep="\n")
+        if "sweep" in chosen:
+            print("", *(swept := list(sweep.lines(partial(run, workload)))), sep="\n")
+            if not arguments.no_write:
+                table.replace(PAGE, "sweep", swept)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 """The table of results, and its place in the docs."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.cases import GROUPS, Case
 
-START, END = "<!-- benchmarks -->", "<!-- /benchmarks -->"
 HEADER = [
     "| Group | Case | freshctr | Beside | Its figure | Ratio | Target | Met |",
     "|---|---|--:|---|--:|--:|--:|---|",
@@ -45,10 +45,18 @@ def row(group: str, case: Case, ours: float, rivals: dict[str, float]) -> str:
 
 def write(page: Path, caption: str, group: str, rows: list[str]) -> None:
     """Replace a group's rows. Other groups keep theirs if the caption is the same."""
-    before, _, rest = page.read_text().partition(START)
-    old, _, after = rest.partition(END)
-    kept = old.splitlines() if caption in old.splitlines() else []
-    lines = [START, caption, "", *HEADER]
+    old = _around(page, "benchmarks")[1].splitlines()
+    kept, lines = old if caption in old else [], [caption, "", *HEADER]
     for name in GROUPS:
         lines += rows if name == group else [x for x in kept if x.startswith(f"| {name} |")]
-    page.write_text(before + "\n".join([*lines, END]) + after)
+    replace(page, "benchmarks", lines)
+
+
+def replace(page: Path, mark: str, lines: list[str]) -> None:
+    """Put lines between a page's `<!-- mark -->` and `<!-- /mark -->`."""
+    before, _, after = _around(page, mark)
+    page.write_text("\n".join([f"{before}<!-- {mark} -->", *lines, f"<!-- /{mark} -->{after}"]))
+
+
+def _around(page: Path, mark: str) -> list[str]:
+    return re.split(f"<!-- /?{mark} -->", page.read_text())

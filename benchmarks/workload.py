@@ -1,7 +1,6 @@
 """The work that every contestant does, and how it is timed. Both environments import this."""
 
 import resource
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ MAX_ROWS = 2**18
 MIN_COUNT = 10
 NUMBERS = [f"I{index}" for index in range(1, 14)]
 FIELDS = [f"C{index}" for index in range(1, 27)]
+STRETCHES, LEAST_CALLS = 10, 3
 STARTED = time.perf_counter()
 
 Result = dict[str, float]
@@ -63,15 +63,19 @@ class Workload:
         return dict(np.load(self.work / f"{name}.npz"))
 
     def rate(self, call: Callable[[Any], object], batches: Sequence[Any], rows: int) -> Result:
-        """Rows a second in the median call, taking the batches in turn, after a warm-up."""
+        """Rows a second in the median call of the quietest stretch, after a warm-up.
+
+        A virtual machine's neighbours slow it for seconds at a time, and never speed it up.
+        """
         upcoming = cycle(batches)
-        for seconds, least in ((self.seconds / 4, 1), (self.seconds, 3)):
+        for seconds, least in ((self.seconds / 4, 1), (self.seconds, LEAST_CALLS)):
             times, end = [], time.perf_counter() + seconds
             while len(times) < least or time.perf_counter() < end:
                 batch, start = next(upcoming), time.perf_counter()
                 call(batch)
                 times.append(time.perf_counter() - start)
-        return {"rows_per_second": rows / statistics.median(times)}
+        stretches = np.array_split(times, min(len(times) // LEAST_CALLS, STRETCHES))
+        return {"rows_per_second": rows / float(min(map(np.median, stretches)))}
 
     def whole_process(self, seconds: float, peak_kilobytes: int) -> Result:
         """The figures of one run from the training days to a saved model."""

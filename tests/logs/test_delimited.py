@@ -1,3 +1,4 @@
+import bz2
 import gzip
 
 import pyarrow as pa
@@ -66,6 +67,7 @@ SAVED_AS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "joined gzips": gzip.compress(HEADER.encode()) + gzip.compress("".join(ROWS).encode()),
     "gzip of utf-16": gzip.compress(CLEAN.encode("utf-16")),
+    "bzip2 -1": bz2.compress(CLEAN.encode(), 1),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
 }
 

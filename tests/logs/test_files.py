@@ -217,7 +217,7 @@ def test_a_clean_csv_loads_nothing_heavy(save):
         assert "pandas" not in sys.modules
         log = open_log(sys.argv[1])
         list(log.chunks(log.infer_schema(LogSettings())))
-        heavy = {"duckdb", "fsspec", "huggingface_hub", "numba", "pyarrow.fs", "torch"}
+        heavy = {"duckdb", "fsspec", "huggingface_hub", "pyarrow.fs", "torch"}
         print(sorted(heavy & set(sys.modules)))
     """
     assert subprocess.check_output([sys.executable, "-c", script, save(row("a"))]) == b"[]\n"

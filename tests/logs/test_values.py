@@ -89,7 +89,8 @@ def test_a_float_too_large_to_be_exact_is_refused(column):
 def test_columns_convert_as_their_values_do_one_by_one():
     random = np.random.default_rng(0)
     pieces = ["", "0", "7", "12", ".", ".0", "-", "+", "e", "E+", " ", "\t", "é", "e\u0301", "nan"]
-    for _ in range(400):
+    pieces += ["\u00a0", "\u0301", "\u1100", "\u1161", "\u212b", "東", "1.0", "1e+17"]
+    for _ in range(1000):
         cells = ["".join(random.choice(pieces, random.integers(4))) for _ in range(3)]
         for one, column in ((id_text, to_ids), (number_value, to_numbers)):
             array = pa.array(["sliced off", *cells])[1:]

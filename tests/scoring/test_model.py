@@ -1,5 +1,6 @@
 import pickle
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
@@ -96,6 +97,46 @@ def test_large_calls_are_scored_in_pieces_and_threads(monkeypatch):
     assert_array_equal(model.rank({}, ROWS * 70), expected)
     with pytest.raises(InputError, match="Row 4901, column 'price'"):
         model.predict([*rows, ROWS[0] | {"price": "dear"}])
+
+
+@pytest.fixture
+def short_slices(monkeypatch):
+    monkeypatch.setattr("freshctr.scoring.model._SLICE_CELLS", 1)
+    monkeypatch.setattr("freshctr.scoring.model._LEAST_SLICE", 23)  # The last has one row.
+
+
+@pytest.mark.parametrize("form", ["columns", "chunked", "pandas", "polars", "respelled table"])
+@pytest.mark.usefixtures("short_slices")
+def test_a_long_table_is_read_in_slices(model, form):
+    model, sizes = Model(model.artifact, threads=2), []
+    expected = model.predict(ROWS)
+    model.watcher = lambda places, slots, times: sizes.append(len(slots))
+    assert_array_equal(model.predict(FORMS[form](ROWS)), expected)
+    assert sorted(sizes) == [1, 23, 23, 23]
+    assert_array_equal(model.rank({}, FORMS[form](ROWS)), expected)
+
+
+@pytest.mark.usefixtures("short_slices")
+def test_slices_keep_single_values_and_the_number_of_a_bad_row(model):
+    expected = model.predict([row | {"site": "x", "price": 3} for row in ROWS])
+    table = columns(ROWS) | {"site": "x", "price": [3]}
+    assert_array_equal(model.predict(table), expected)
+    assert_array_equal(model.predict(table | {"site": deque("x" * 70)}), expected)
+    with pytest.raises(InputError, match="Row 70, column 'price'"):
+        model.predict(table | {"price": [3] * 69 + ["dear"]})
+    with pytest.raises(InputError, match="has 69"):
+        model.predict(table | {"price": [3] * 69})
+
+
+def test_encoded_rows_score_as_raw_ones(model):
+    rows = ROWS * 20
+    scores = Model(model.artifact, threads=2).score_encoded(encode(model.encoder, rows))
+    assert_array_equal(scores, model.predict(rows))
+
+
+def test_an_unknown_runtime_is_refused(model):
+    with pytest.raises(InputError, match="no runtime 'fuzed'"):
+        Model(model.artifact, runtime="fuzed")
 
 
 TEXT = st.text("01.e+-,|[ \t\0aé\u0301\ud800", max_size=6) | st.sampled_from(["7.0", "1.2e+17"])

@@ -117,7 +117,9 @@ def _opened(folder: Path, training: bool) -> Iterator[tuple[Listing, dict[str, B
         try:
             yield _open_version(folder, training, stack)
         except OSError as error:
-            raise ModelError(f"Cannot read the model in {folder}: {error}.") from None
+            raise ModelError(
+                f"Cannot read the model in {folder}: {error.strerror or error}."
+            ) from None
 
 
 def _open_version(

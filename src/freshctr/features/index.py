@@ -117,7 +117,7 @@ def _fill_in(plan: np.ndarray, edges: np.ndarray, keys: np.ndarray, out: np.ndar
 @borrowing
 def _share(key: uint32, count: int, edges: np.ndarray, first_edge: int) -> int:
     if first_edge < 0:
-        return np.int64(uint32(key) % uint32(count))
+        return int(np.int64(uint32(key) % uint32(count)))
     value, bin = uint32(key).view(np.float32), 0
     for edge in range(count - 1):
         bin += value >= read(edges, first_edge + edge, np.float32)

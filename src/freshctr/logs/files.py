@@ -62,7 +62,8 @@ def _files_at(place: str) -> Sequence[File]:
         absent = error.filename if str(error.filename).startswith(f"{shown}/") else shown
         raise InputError(f"There is no file or folder {absent!r}.") from None
     except Exception as error:  # each kind of storage has errors of its own
-        raise InputError(f"Cannot read {shown}: {public_name(str(error)).rstrip('.')}.") from None
+        reason = re.sub(r"^\[Errno \d+\] ", "", public_name(str(error))).rstrip(".")
+        raise InputError(f"Cannot read {shown}: {reason}.") from None
     if not files:
         raise InputError(f"There are no log files in {shown!r}.")
     return sorted(files, key=lambda file: natural_key(file.name))

@@ -120,7 +120,9 @@ def _holds_objects(column: Any) -> bool:
 
 
 def _from_lists(values: Sequence[Any]) -> pa.Array:
-    lists = [v if isinstance(v, _SEVERAL) else () if is_missing(v) else (v,) for v in values]
+    lists: list[Any] = [
+        v if isinstance(v, _SEVERAL) else () if is_missing(v) else (v,) for v in values
+    ]
     ends = np.cumsum([0, *map(len, lists)], dtype=np.int32)
     items = [*chain.from_iterable(v.tolist() if _holds_objects(v) else v for v in lists)]
     nested = _has_lists(set(map(type, items)))

@@ -150,7 +150,7 @@ def _place(
         if table_row >= 0:
             place = np.int64(read(places, table_row * 4 + PLACE, np.int32))
             rows[np.uintp(count)], is_new = table_row, np.int64(place == 0)
-            count += is_new
+            count += int(is_new)
             place += count & -is_new
             places[np.uintp(table_row), PLACE] = place
         found[np.uintp(row - start)] = place - 1

@@ -16,7 +16,7 @@ _KINDS = {"id": "Ids", "list": "Lists", "number": "Numbers"}
 
 def open_configured(data: Any, settings: LogSettings) -> Log:
     """Open a log as the settings say."""
-    window = {name: getattr(settings, name, None) for name in ("since", "until", "last")}
+    window = settings.model_dump(include={"since", "until", "last"})
     return open_log(data, skip_bad_rows=settings.skip_bad_rows, **window)
 
 
