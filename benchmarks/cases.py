@@ -1,6 +1,7 @@
 """What is compared with what: one `Case` for each row of the table."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, get_args
 
 from freshctr.config import ModelName
@@ -111,7 +112,6 @@ def _score() -> list[Case]:
         cases.append(Case(title, ours, fp32 | int8 | open_vino, 4))
     return [
         *cases,
-        Case(title, ours, int8, 3),
         Case(title, ours, {"Its int8 products alone": Job("limits:scoring")}, 0.75),
         Case("Scoring encoded rows, test log loss", ours, fp32, figure="log_loss"),
     ]
@@ -119,14 +119,15 @@ def _score() -> list[Case]:
 
 def _predict() -> list[Case]:
     ours = Job("ours.scoring:raw_rows", ("auto",), MODEL)
-    our_onnx = ours._replace(arguments=("onnx",), environment=WITHOUT_VNNI)
+    held_back = ours._replace(environment=WITHOUT_VNNI)
+    our_onnx = {"freshctr's ONNX back end, with VNNI": held_back._replace(arguments=("onnx",))}
+    if "cpuid_fault" in Path("/proc/cpuinfo").read_text():
+        our_onnx["freshctr's ONNX back end, without"] = held_back._replace(arguments=("onnx", True))
     return [
         Case("`Model.predict`, raw Arrow strings", ours, _onnx_runtime(8192, "int8"), 2.5),
-        Case(
-            "`Model.predict`, without VNNI",
-            ours._replace(environment=WITHOUT_VNNI),
-            {"freshctr's ONNX back end": our_onnx},
-            1,
+        *(
+            Case("`Model.predict`, without VNNI", held_back, {name: job}, 1)
+            for name, job in our_onnx.items()
         ),
         Case(
             "`predict`, file to file",

@@ -6,13 +6,16 @@ from benchmarks.cases import Job
 from benchmarks.shapes import SHAPES
 from benchmarks.workload import Result
 
-_COMMANDS = ("inspect", "train", "update", "evaluate", "predict", "backtest", "shrink", "export")
+_COMMANDS = ("update", "evaluate", "predict", "backtest", "shrink", "export")
 DOORS = {
+    "`inspect`": ("command", "inspect"),
+    "`train`": ("command", "search"),
+    "`train --no-search`": ("command", "train"),
     **{f"`{name}`": ("command", name) for name in _COMMANDS},
     "`freshctr.train`, pandas": ("train", "pandas"),
-    **{f"`predict`, {form}": ("predict", form) for form in ("Arrow", "pandas", "Polars")},
+    **{f"`Model.predict`, {form}": ("predict", form) for form in ("Arrow", "pandas", "Polars")},
     **{f"scikit-learn `{name}`": ("classifier", name) for name in ("fit", "predict_proba")},
-    **{f"`{verb}`, 1,000 dicts": ("dicts", verb) for verb in ("predict", "rank")},
+    **{f"`Model.{verb}`, 1,000 dicts": ("dicts", verb) for verb in ("predict", "rank")},
     **{f"HTTP `/{verb}`, 1,000 rows": ("http", verb) for verb in ("predict", "rank")},
 }
 

@@ -18,14 +18,15 @@ from benchmarks.workload import Result, Workload
 CALL_ROWS = 1_000
 ROLES = {"label": "click", "time": "shown"}
 _COMMANDS = {
-    "inspect": "{log} --label click --time shown",
-    "train": "{log} --label click --time shown --no-search --out {model}",
-    "update": "{model} {next} --out {out}",
-    "evaluate": "{model} {log}",
-    "predict": "{model} {log} --out {out}.csv",
-    "backtest": "{log} --label click --time shown --folds 2 --scheme linear",
-    "shrink": "{model} {log} --no-search --out {out}",
-    "export": "{model} --out {out}.onnx",
+    "inspect": "inspect {log} --label click --time shown",
+    "train": "train {log} --label click --time shown --no-search --out {model}",
+    "search": "train {log} --label click --time shown --out {out}",
+    "update": "update {model} {next} --out {out}",
+    "evaluate": "evaluate {model} {log}",
+    "predict": "predict {model} {log} --out {out}.csv",
+    "backtest": "backtest {log} --label click --time shown --folds 2 --scheme linear",
+    "shrink": "shrink {model} {log} --no-search --out {out}",
+    "export": "export {model} --out {out}.onnx",
 }
 
 
@@ -62,7 +63,7 @@ def command(workload: Workload, shape: str, name: str) -> Result:
     log, next_day, _ = files(workload, shape)
     paths = {"log": log, "next": next_day, "model": _model(workload, shape)}
     words = [word.format(**paths, out=log.with_name(name)) for word in _COMMANDS[name].split()]
-    return {"seconds": run_command(name, *words)[0]}
+    return {"seconds": run_command(*words)[0]}
 
 
 def train(workload: Workload, shape: str, form: str) -> Result:

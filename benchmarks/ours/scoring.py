@@ -1,6 +1,7 @@
 """Scoring in Python, with the model that the reference training run saved."""
 
 import time
+from contextlib import ExitStack
 
 import pyarrow as pa
 
@@ -28,9 +29,16 @@ def encoded_rows(workload: Workload, batch: int) -> Result:
     return rate | workload.quality(model.score_encoded(everything))
 
 
-def raw_rows(workload: Workload, runtime: Runtime) -> Result:
+def raw_rows(workload: Workload, runtime: Runtime, hides_vnni: bool = False) -> Result:
     """`Model.predict` on Arrow tables of strings and integers."""
-    model, table = _model(workload, runtime), read_days([workload.test_day]).combine_chunks()
+    table = read_days([workload.test_day]).combine_chunks()
+    with ExitStack() as stack:
+        if hides_vnni:
+            from benchmarks.older_cpu import as_if_haswell
+
+            stack.enter_context(as_if_haswell())
+        model = _model(workload, runtime)
+        model.predict(table[:1])
     batches = [rows for (rows,) in in_batches(BATCH, table)]
     return workload.rate(model.predict, batches, BATCH) | workload.quality(model.predict(table))
 

@@ -40,5 +40,6 @@ def _first_items(lists: pa.Array, slots: int) -> pa.Array:
     """`slots` items of each list, end to end, with "" after a list's last."""
     lengths = lists.value_lengths().fill_null(0).to_numpy()
     places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(slots)
-    absent = np.arange(slots) >= lengths[:, None]
-    return lists.flatten().take(pa.array(places.ravel(), mask=absent.ravel())).fill_null("")
+    items = pa.concat_arrays([lists.flatten(), _NO_TEXT])
+    places[np.arange(slots) >= lengths[:, None]] = len(items) - 1
+    return items.take(places.ravel())

@@ -15,6 +15,7 @@ from freshctr.scoring.part import Part
 
 _FP32, _INT8, _INT8_TABLE = map(FORMATS.index, ("fp32", "int8", "int8-table"))
 _ROWS_AHEAD = 4
+_CACHED_BYTES = 2**19
 
 
 class Lookup(NamedTuple):
@@ -99,62 +100,65 @@ def _field_step(table: Lookup, row: int, field: int) -> float:
 
 
 @borrowing
-def _vector(table: Lookup, row: int, field: int, lane: int) -> Any:
+def _vector(table: Lookup, format: int, row: int, field: int, lane: int) -> Any:
     """A row's values from `lane` on. Lanes past its end hold rubbish."""
     at = row * table.row_bytes
-    if table.format == _FP32:
+    if format == _FP32:
         return load_packed(table.records, at + 4 * lane, 32)
-    if table.format == _INT8_TABLE:
+    if format == _INT8_TABLE:
         return load_packed(table.records, at + lane, 8) * splat(_field_step(table, row, field))
     bfloat16 = read(table.records, at + table.row_bytes - 4, np.uint16)
     step = splat(np.uint32(bfloat16 << 16).view(np.float32))
-    if table.format == _INT8:
+    if format == _INT8:
         return load_packed(table.records, at + lane, 8) * step
     return load_packed(table.records, at + lane // 2, 4) * step
 
 
 @borrowing
-def _linear(table: Lookup, row: int) -> np.float64:
+def _linear(table: Lookup, format: int, row: int) -> np.float64:
     """A row's linear weight, in units of `linear_step`. In float64, sums ignore their order."""
-    end = (row + 1) * table.row_bytes
-    if table.format == _FP32:
+    end = row * table.row_bytes + table.row_bytes
+    if format == _FP32:
         return np.float64(read(table.records, end - 4, np.float32))
     return np.float64(read(table.records, end - 2, np.int16))
 
 
 @borrowing
-def _first_items(table: Lookup, slots: np.ndarray, values: np.ndarray, at: int) -> np.float64:
+def _first_items(
+    table: Lookup, format: int, is_whole: bool, slots: np.ndarray, values: np.ndarray, at: int
+) -> np.float64:
     """Write the embedding in each field's first slot, and sum those slots' linear codes.
 
     With every field to write, whole vectors are stored, in an order that overwrites their excess.
     """
+    linear = np.float64(0)
     for lane in range((table.dim - 1) // LANES * LANES, -1, -LANES):
+        linear = np.float64(0)
         for index in range(len(table.fields)):
-            row, field = read(slots, table.bounds[index], np.int32), table.fields[index]
-            vector, place = _vector(table, row, field, lane), at + field * table.dim + lane
-            if table.is_whole or table.dim - lane >= LANES:
+            row = read(slots, table.bounds[index], np.int32)
+            field = index if is_whole else table.fields[index]
+            linear += _linear(table, format, row)
+            vector, place = _vector(table, format, row, field, lane), at + field * table.dim + lane
+            if is_whole or table.dim - lane >= LANES:
                 store(values, place, LANES, vector)
             else:
                 store(values, place, table.dim - lane, vector)
-    linear = np.float64(0)
-    for index in range(len(table.fields)):
-        linear += _linear(table, read(slots, table.bounds[index], np.int32))
     return linear
 
 
 @borrowing
 def _pool(table: Lookup, items: np.ndarray, field: int, values: np.ndarray, at: int) -> np.float64:
     """Replace a list's first embedding by its mean; returns the change in its linear code."""
-    count, linear = 0, np.float64(0)
+    count, linear, format = 0, np.float64(0), table.format
     while count < len(items) and items[count] != PADDING:
-        linear += _linear(table, items[count])
+        linear += _linear(table, format, items[count])
         count += 1
     for lane in range(0, table.dim, LANES):
         sums = splat(0)
         for item in range(count):
-            sums += _vector(table, items[item], field, lane)
+            sums += _vector(table, format, items[item], field, lane)
         store(values, at + field * table.dim + lane, table.dim - lane, sums * splat(1 / count))
-    return linear / count - _linear(table, items[0])
+    return linear / count - _linear(table, format, items[0])
 
 
 @borrowing
@@ -173,20 +177,29 @@ def look_up(
     """
     fields, width, codes = len(table.fields), slots.shape[1], start
     for row in range(len(linear)):
-        if row + _ROWS_AHEAD < len(slots):
+        if row + _ROWS_AHEAD < len(slots) and len(table.records) > _CACHED_BYTES:
             for slot in range(width):
-                record = slots[row + _ROWS_AHEAD, slot] * table.row_bytes
+                record = read(slots, (row + _ROWS_AHEAD) * width + slot, np.int32) * table.row_bytes
                 prefetch(table.records, record)
                 prefetch(table.records, record + table.row_bytes - 1)
-        codes = start + _first_items(table, slots[row], values, row * stride)
+        own, at = slots[row], row * stride
+        if table.format == _INT8 and table.is_whole and table.dim:
+            # The usual case, compiled without the others' branches.
+            codes = start + _first_items(table, _INT8, True, own, values, at)
+        elif table.dim:
+            codes = start + _first_items(table, table.format, table.is_whole, own, values, at)
+        else:
+            codes = start
+            for index in range(fields):
+                codes += _linear(table, table.format, read(own, table.bounds[index], np.int32))
         if table.bounds[fields] > fields:
             for index in range(fields):
                 items = slots[row, table.bounds[index] : table.bounds[index + 1]]
                 if len(items) > 1:
-                    codes += _pool(table, items, table.fields[index], values, row * stride)
+                    codes += _pool(table, items, table.fields[index], values, at)
         for slot in range(table.bounds[fields], width):
             if slots[row, slot] != PADDING:
-                codes += _linear(table, slots[row, slot])
+                codes += _linear(table, table.format, slots[row, slot])
         linear[row] = codes * table.linear_step
     return codes
 

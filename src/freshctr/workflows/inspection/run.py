@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from freshctr.config import Config, PeriodUnit, Record
+from freshctr.features.counts import Counts
 from freshctr.features.keys import MISSING
 from freshctr.features.numbers import present_values
 from freshctr.logs import Chunk
@@ -123,7 +124,7 @@ def _facts(found: Finding, first: Chunk, position: str | None) -> ColumnFacts:
         role="ignored" if found.fault else "position" if name == position else kind,
         reason=found.fault,
         missing=1 - len(present) / len(found.keys),
-        distinct=len(np.unique(present)),
+        distinct=len(Counts.of(present, 0).keys),
         explains=found.explains,
         examples=tuple(examples),
     )

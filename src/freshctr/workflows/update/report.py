@@ -55,4 +55,4 @@ def update_document(updated: Updated, out: Path, *, compact: bool = False) -> Do
 def _only_in(model: Artifact, other: Artifact) -> int:
     """How many values own a row in one model and not in the other."""
     pairs = zip(model.encoder.owners, other.encoder.owners, strict=True)
-    return sum(int(np.count_nonzero(~np.isin(own, others))) for own, others in pairs)
+    return sum(len(np.setdiff1d(own, others, assume_unique=True)) for own, others in pairs)
