@@ -58,6 +58,8 @@ def is_list(kind: pa.DataType) -> bool:
 
 def simplify(array: pa.Array) -> pa.Array:
     """The same values, with categories written out and every kind of text as `string`."""
+    if type(array) is pa.StringArray:
+        return array
     if isinstance(array, pa.DictionaryArray):
         return simplify(array.dictionary).take(array.indices)
     if isinstance(array, pa.UuidArray):

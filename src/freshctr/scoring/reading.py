@@ -25,8 +25,7 @@ from freshctr.features.cells import NO_TIME, chunk_cells
 from freshctr.features.keys import Cells, KeyLayout
 from freshctr.logs import Chunk, Column, Schema, id_text, number_value, table_chunk, time_value
 from freshctr.logs.arrays import SPACES, BadValuesError, simplify, utf8
-from freshctr.logs.convert import to_feature
-from freshctr.logs.ids import is_missing
+from freshctr.logs.ids import is_missing, to_ids
 from freshctr.logs.limits import MAX_COLUMNS, MAX_LIST_ITEMS
 from freshctr.logs.names import find_name, name_key
 from freshctr.logs.numbers import to_numbers
@@ -214,7 +213,7 @@ class Reader:
             (size,) = {size, len(times)}
         elif self._timed:
             times = np.array([wall_clock_now(schema)])
-        text, ends = _concatenated_ids(ids, layout.texts)
+        text, ends = _concatenated_ids(ids)
         values = _concatenated_quantities(numbers)
         return Cells(text, ends, values, times, self._places * size, self._ones), size
 
@@ -291,16 +290,16 @@ def _quantities(values: Sequence[Any]) -> np.ndarray:
     return out
 
 
-def _concatenated_ids(
-    arrays: list[pa.Array], columns: Sequence[Column]
-) -> tuple[np.ndarray, np.ndarray]:
-    def buffers(texts: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
-        whole = pa.concat_arrays(texts) if texts else pa.array([], pa.string())
+def _concatenated_ids(arrays: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
+    def joined(texts: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
+        whole = simplify(pa.concat_arrays(texts)) if texts else pa.array([], pa.string())
         return utf8(whole.fill_null("") if whole.null_count else whole)
 
-    pairs = list(zip(arrays, columns, strict=True))
-    text, ends = buffers([a if type(a) is pa.StringArray else to_feature(a, c) for a, c in pairs])
-    return (text, ends) if are_plain(text, ends) else buffers([to_feature(*p) for p in pairs])
+    kind = pa.StringArray
+    if all(type(array) is pa.LargeStringArray for array in arrays):  # As from pandas and Polars.
+        kind = pa.LargeStringArray
+    text, ends = joined([array if type(array) is kind else to_ids(array) for array in arrays])
+    return (text, ends) if are_plain(text, ends) else joined([*map(to_ids, arrays)])
 
 
 def _concatenated_quantities(arrays: list[pa.Array]) -> np.ndarray:
