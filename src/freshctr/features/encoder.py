@@ -69,7 +69,7 @@ class Encoder:
         all_owners, self.owners = _joined(owners, np.uint32, LANES)
         all_edges, self.edges = _joined(edges, np.float32, 0)
         plans, buckets = self._plans()
-        self._operands = (
+        self.operands = (
             plans,
             all_owners,
             buckets,
@@ -86,7 +86,7 @@ class Encoder:
     @property
     def index_bytes(self) -> int:
         """The memory that is built on load, beyond what is saved."""
-        return self._operands[0].nbytes + self._operands[2].nbytes
+        return self.operands[0].nbytes + self.operands[2].nbytes
 
     def owner_rows(self, field: int) -> slice:
         """The table rows of a field's owners, in the order of `owners[field]`."""
@@ -98,7 +98,7 @@ class Encoder:
         if lines != self.layout.size:
             raise ValueError("The keys were made for another model.")
         out = self.room(rows)
-        encode_keys(self._operands, keys, disguise and tuple(disguise), *out)
+        encode_keys(self.operands, keys, disguise and tuple(disguise), *out)
         return out
 
     def room(self, rows: int) -> Encoded:
@@ -108,7 +108,7 @@ class Encoder:
 
     def rows_of(self, name: str, keys: np.ndarray) -> np.ndarray:
         """The table row that each of some keys takes in one field."""
-        plans, *rest = self._operands[:4]
+        plans, *rest = self.operands[:4]
         plan = plans[plans[:, 0] == self.layout.lines[name][0]].copy()
         plan[0, 0] = 0
         rows, none = np.empty((len(keys), 1), np.int32), np.empty((len(keys), 0), np.float32)

@@ -40,11 +40,11 @@ def plan_encoder(layout: KeyLayout, census: Census, settings: FeatureSettings) -
     fields, owners, edges = [], [], []
     for name in sorted(names, key=lambda name: name == position):
         kind = kinds.get(name, "calendar")
-        buckets = _for_field(settings.buckets, name) if kind in ("id", "list") else None
+        buckets = for_field(settings.buckets, name) if kind in ("id", "list") else None
         keys = _owners(census.counts[name], 0 if buckets else settings.owners.get(name), settings)
         owners.append(keys[np.argsort(scatter(keys))])
         edges.append(quantile_edges(samples[name], settings.bins) if name in samples else _NO_EDGES)
-        shared = buckets or _for_field(settings.shared_rows, name) or 1
+        shared = buckets or for_field(settings.shared_rows, name) or 1
         shared = len(edges[-1]) + 1 if kind == "number" else shared
         fields.append(Field(name=name, kind=kind, shared=shared, owners=len(keys)))
     as_paper = settings.number_inputs == "dense"
@@ -72,7 +72,8 @@ def _owners(counts: Counts, limit: int | None, settings: FeatureSettings) -> np.
     return claimants(counts, settings.min_count).keys[:limit] if limit else counts.keys[:0]
 
 
-def _for_field(setting: int | dict[str, int] | None, name: str) -> int | None:
+def for_field(setting: int | dict[str, int] | None, name: str) -> int | None:
+    """The value of a setting that is given once for all the fields, or by name."""
     return setting.get(name) if isinstance(setting, dict) else setting
 
 

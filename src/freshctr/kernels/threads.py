@@ -1,4 +1,4 @@
-"""The thread budget, and the one pool that runs serial kernels side by side."""
+"""The thread budget, and the ways to share work among its threads."""
 
 import os
 from collections import deque
@@ -8,12 +8,28 @@ from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
+_THREADS_FOR_A_HELPER = 4
+_MOST_HELPERS = 8
 
 
 def thread_count(wanted: int | None = None) -> int:
     """The threads to use: as asked, but no more than the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(wanted or cores or 1, cores or 1)
+
+
+def helpers(threads: int) -> int:
+    """How many threads of a budget to give one stage of the work. Each holds rows in memory."""
+    return min(max(threads // _THREADS_FOR_A_HELPER, 1), _MOST_HELPERS)
+
+
+def has_spare_cores(threads: int, busy: int) -> bool:
+    """Whether to prepare rows while `busy` threads work on earlier ones.
+
+    A step's threads spin as they wait for each other, so on few cores taking turns is quicker.
+    """
+    return busy < threads or threads > _THREADS_FOR_A_HELPER
 
 
 @cache
@@ -61,3 +77,18 @@ def ahead(items: Iterable[T], depth: int = 1) -> Iterator[T]:
             yield item
     finally:
         maker.shutdown(cancel_futures=True)
+
+
+def side_by_side(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+    """`map`, with up to `threads` items in work at once."""
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[U]] = deque()
+    with ThreadPoolExecutor(threads, thread_name_prefix="freshctr-helper") as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) == threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

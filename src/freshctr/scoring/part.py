@@ -36,7 +36,7 @@ class Part:
         own_line = np.zeros(whole.size, np.int64)
         for name, own in lines.items():
             own_line[whole.lines[name]] = own
-        plans, *id_map, number_lines, scaling = encoder._operands
+        plans, *id_map, number_lines, scaling = encoder.operands
         plans = plans[self.slots]
         plans[:, 0] = own_line[plans[:, 0]]
         numbers = own_line[number_lines[self.numbers]], scaling[self.numbers]

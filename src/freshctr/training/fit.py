@@ -14,7 +14,7 @@ from freshctr.features.counts import Counts
 from freshctr.features.encoder import Encoder
 from freshctr.features.index import NEVER
 from freshctr.features.plan import plan_encoder
-from freshctr.kernels.threads import thread_count
+from freshctr.kernels.threads import has_spare_cores, helpers, thread_count
 from freshctr.metrics import Quality, Scores
 from freshctr.progress import task
 from freshctr.training.batches import Feed, run_weights
@@ -24,7 +24,6 @@ from freshctr.training.learner import Learner, OwnParts
 from freshctr.training.level import levelled_offset
 from freshctr.training.lockstep import Results, SharedKeeper, steps
 from freshctr.training.machine import configured
-from freshctr.training.overlap import has_spare_cores, helpers
 from freshctr.training.renewal import Memory, renew
 from freshctr.training.room import require_room
 from freshctr.training.rows import Rows

@@ -13,9 +13,11 @@ from freshctr.artifact.memory import memory
 from freshctr.artifact.model import Artifact
 from freshctr.artifact.table import Table
 from freshctr.config import Recipe
+from freshctr.features.budget import OWNER_BYTES
 from freshctr.features.counts import Counts
 from freshctr.features.encoder import Encoder, Field
 from freshctr.features.index import scatter
+from freshctr.features.plan import for_field
 from freshctr.training.learner import Learner
 from freshctr.training.sparse import EMBEDDING_SQUARES, LINEAR_SQUARES, PLACE
 
@@ -25,8 +27,6 @@ _INCUMBENCY = 2
 """How many times as common as an owner an id must be to take its row, and what it has learned."""
 _MANIFEST_GROWTH = 1024
 """Bytes of a memory budget that are left for `model.json` to grow by."""
-_INDEX_BYTES = 5
-"""For each owner: its key, and its share of the directory."""
 
 
 class Memory(NamedTuple):
@@ -44,7 +44,7 @@ class Memory(NamedTuple):
         state["sample"] = _thinned(self.sample, KEPT_SAMPLE)
         for index, field in enumerate(encoder.fields):
             counts, owners = self.counts[field.name], np.sort(encoder.owners[index])
-            others = counts.take(~np.isin(counts.keys, owners))
+            others = counts.take(~_is_in(counts.keys, owners))
             kept = counts.among(owners).plus(others.commonest(field.owners + _CANDIDATES))
             state |= {f"counts/{index}/{name}": array for name, array in kept._asdict().items()}
         return state
@@ -105,7 +105,7 @@ class Renewal:
     def _new_owners(self) -> np.ndarray:
         is_new = np.zeros(self.encoder.rows, bool)
         for index, owners in enumerate(self.encoder.owners):
-            is_new[self.encoder.owner_rows(index)] = ~np.isin(
+            is_new[self.encoder.owner_rows(index)] = ~_is_in(
                 owners, self.start.encoder.owners[index]
             )
         return is_new
@@ -147,8 +147,8 @@ def _claims(
     field: Field, owners: np.ndarray, past: Counts, new: Counts, kept_share: float, recipe: Recipe
 ) -> _Claims:
     owners = np.sort(owners)
-    counts = past.plus(new).plus(Counts.of(owners, 0).take(~np.isin(owners, past.keys)))
-    is_owner, recent = np.isin(counts.keys, owners), np.searchsorted(counts.keys, new.keys)
+    counts = past.plus(new).plus(Counts.of(owners, 0).take(~_is_in(owners, past.keys)))
+    is_owner, recent = _is_in(counts.keys, owners), np.searchsorted(counts.keys, new.keys)
     new_rows = np.zeros(len(counts.keys), np.int64)
     new_rows[recent] = new.rows
     # Scoring took a newcomer as unknown until now, so training should do so in this period.
@@ -167,8 +167,7 @@ def _claims(
 
 
 def _limit(field: Field, recipe: Recipe) -> int:
-    buckets = recipe.buckets.get(field.name) if isinstance(recipe.buckets, dict) else recipe.buckets
-    if buckets and field.kind in ("id", "list"):
+    if for_field(recipe.buckets, field.name) and field.kind in ("id", "list"):
         return 0
     return recipe.owners.get(field.name, recipe.max_rows)
 
@@ -195,7 +194,7 @@ def _most_owners(model: Artifact) -> float:
     if budget.max_memory is None:  # Its speed was measured with a table of this size.
         return owners
     spare = budget.max_memory - memory(model) - _MANIFEST_GROWTH
-    owner_bytes = Table.row_bytes(model.table.dim, model.table.format) + _INDEX_BYTES
+    owner_bytes = Table.row_bytes(model.table.dim, model.table.format) + OWNER_BYTES
     most = max(owners + spare // owner_bytes, 0)
     return min(most, owners) if budget.max_p95 else most
 
@@ -203,7 +202,11 @@ def _most_owners(model: Artifact) -> float:
 def _faded(counts: Counts, owners: np.ndarray, share: float, random: np.random.Generator) -> Counts:
     """A share of each count. Rounding is at random, or small counts would never fade."""
     rows = (counts.rows * share + random.random(len(counts.rows))).astype(np.int64)
-    return counts._replace(rows=rows).take((rows > 0) | np.isin(counts.keys, owners))
+    return counts._replace(rows=rows).take((rows > 0) | _is_in(counts.keys, owners))
+
+
+def _is_in(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.isin(keys, others, assume_unique=True)
 
 
 def _thinned(sample: np.ndarray, size: int) -> np.ndarray:

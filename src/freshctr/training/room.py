@@ -10,10 +10,9 @@ from freshctr.errors import TrainingError
 from freshctr.features.encoder import Encoder
 from freshctr.networks import NETWORKS
 from freshctr.reports.values import format_bytes
+from freshctr.training.sparse import STATS
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_STATS = 4
-"""The floats that a row holds beside its embedding."""
 
 
 def memory_limit() -> int:
@@ -29,7 +28,7 @@ def memory_limit() -> int:
 def require_room(encoder: Encoder, recipe: Recipe, *, is_update: bool = False) -> None:
     """Raise a `TrainingError` if the table, its optimiser and its copies cannot be held."""
     dim = recipe.dim if NETWORKS[recipe.model].embeds else 0
-    floats = dim + _STATS + (0 if recipe.optimiser == "adagrad" else 2 * (dim + 1))
+    floats = dim + STATS + (0 if recipe.optimiser == "adagrad" else 2 * (dim + 1))
     saved = 4 * (dim + 1) if "fp32" in (recipe.precision, recipe.table_precision) else dim + 4
     needed = encoder.rows * (4 * floats * (1 + recipe.keep_best + 2 * is_update) + saved)
     if needed > (limit := memory_limit()):

@@ -7,10 +7,9 @@ import numpy as np
 
 from freshctr.features.cells import chunk_cells
 from freshctr.features.keys import KeyLayout
-from freshctr.kernels.threads import ahead
+from freshctr.kernels.threads import ahead, side_by_side
 from freshctr.logs import Chunk
 from freshctr.recency import DAY, HOUR
-from freshctr.training.overlap import side_by_side
 from freshctr.training.rows import OUTCOMES
 
 SORTED_ROWS = 2**17

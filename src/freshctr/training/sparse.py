@@ -9,7 +9,8 @@ from numba import prange
 from freshctr.kernels.jit import borrowing, parallel_kernel
 from freshctr.kernels.simd import LANES, load, prefetch, read, splat, store, total
 
-LINEAR, EMBEDDING_SQUARES, LINEAR_SQUARES, PLACE = range(4)
+STATS = 4
+LINEAR, EMBEDDING_SQUARES, LINEAR_SQUARES, PLACE = range(STATS)
 """The columns of `stats`. PLACE is an int32 that is 0 between steps."""
 _AHEAD = 4
 _HALF = LANES // 2
@@ -53,21 +54,21 @@ def _gather_row(
     dim, embedded, width = embeddings.shape[1], out.shape[1], slots.shape[1]
     later, linear = min(row + _AHEAD, len(slots) - 1) * width, np.float32(0)
     for slot in range(width):
-        prefetch(stats, read(slots, later + slot, np.int32) * 4)
+        prefetch(stats, read(slots, later + slot, np.int32) * STATS)
         if dim:
             prefetch(embeddings, read(slots, later + slot, np.int32) * dim)
     for field in range(len(bounds) - 1):
         start, stop = row * width + bounds[field], row * width + bounds[field + 1]
         first, at = read(slots, start, np.int32), (row * embedded + field) * dim
         if stop - start == 1:
-            linear += read(stats, first * 4 + LINEAR, np.float32)
+            linear += read(stats, first * STATS + LINEAR, np.float32)
             for lane in range(0, dim if field < embedded else 0, LANES):
                 _put(out, at + lane, dim - lane, _get(embeddings, first * dim + lane, dim - lane))
             continue
         count = _items(slots, start, stop)
         share = np.float32(1 / count)
         for item in range(start, start + count):
-            linear += share * read(stats, read(slots, item, np.int32) * 4 + LINEAR, np.float32)
+            linear += share * read(stats, read(slots, item, np.int32) * STATS + LINEAR, np.float32)
         for lane in range(0, dim if field < embedded else 0, LANES):
             mean = splat(0)
             for item in range(start, start + count):
@@ -145,10 +146,10 @@ def _place(
     """Find where each table row of a slot is summed, with no branch on whether it is new."""
     width, last = slots.shape[1], len(slots) - 1
     for row in range(start, stop):
-        prefetch(places, read(slots, min(row + _BLOCK, last) * width + slot, np.int32) * 4)
+        prefetch(places, read(slots, min(row + _BLOCK, last) * width + slot, np.int32) * STATS)
         table_row, place = read(slots, row * width + slot, np.int32), np.int64(0)
         if table_row >= 0:
-            place = np.int64(read(places, table_row * 4 + PLACE, np.int32))
+            place = np.int64(read(places, table_row * STATS + PLACE, np.int32))
             rows[np.uintp(count)], is_new = table_row, np.int64(place == 0)
             count += int(is_new)
             place += count & -is_new
@@ -213,7 +214,7 @@ def adagrad(
         for place in range(spans[part, 0], spans[part, 1]):
             later = rows[min(place + 2 * _AHEAD, spans[part, 1] - 1)]
             prefetch(embeddings, later * dim)
-            prefetch(stats, later * 4)
+            prefetch(stats, later * STATS)
             row, gradient = np.int64(rows[place]), scalars[place]
             stats[row, LINEAR_SQUARES] += gradient * gradient
             stats[row, LINEAR] -= linear_rate * gradient / np.sqrt(stats[row, LINEAR_SQUARES])

@@ -9,13 +9,12 @@ import numpy as np
 from freshctr.config import PeriodUnit, RunSettings
 from freshctr.errors import InputError
 from freshctr.features.keys import KeyLayout
-from freshctr.kernels.threads import ahead, thread_count
+from freshctr.kernels.threads import ahead, helpers, thread_count
 from freshctr.logs import Chunk, Log, Schema
 from freshctr.logs.shares import Share
 from freshctr.progress import notes, task
 from freshctr.recency import DAY, choose_period, period_index, usual_span
 from freshctr.training.group import Group, current_group
-from freshctr.training.overlap import helpers
 from freshctr.training.rereading import LogStore, require_order
 from freshctr.training.rows import OUTCOMES, RUN, Rows
 from freshctr.training.runs import Piece, Run, pieces, sorted_runs
@@ -31,7 +30,6 @@ def stage(
     *,
     id_format: str = "text",
     unit: PeriodUnit | None = None,
-    cache_dir: Path | None = None,
     run: RunSettings | None = None,
 ) -> Rows:
     """Read a labelled log. In a `joined` group, each process reads some of its files.
@@ -40,7 +38,7 @@ def stage(
     cache, and the device on which `fit` will train on these rows.
     """
     run = run or RunSettings(device="cpu")
-    cache, cache_dir = run.cache, cache_dir or run.cache_dir
+    cache, cache_dir = run.cache, run.cache_dir
     layout, group = KeyLayout(schema, id_format), current_group(run.device)
     whole, spare = Share(log, schema), helpers(thread_count(run.threads))
     run.check_order(getattr(run, "order", None))

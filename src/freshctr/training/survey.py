@@ -7,10 +7,9 @@ import numpy as np
 
 from freshctr.features.counts import Counts
 from freshctr.features.plan import Census
-from freshctr.kernels.threads import ahead, in_pieces, thread_count
+from freshctr.kernels.threads import ahead, has_spare_cores, in_pieces, thread_count
 from freshctr.progress import task
 from freshctr.recency import DAY
-from freshctr.training.overlap import THREADS_FOR_A_HELPER
 from freshctr.training.rows import Block, Rows, Sampler
 
 SAMPLE_ROWS = 2**16
@@ -71,7 +70,7 @@ def _own_blocks(rows: Rows, threads: int) -> Iterator[tuple[Rows, Block]]:
     """Parts that each lie in one period, with this process's rows of them."""
     periods = np.split(rows.runs, np.flatnonzero(np.diff(rows.runs["period"])) + 1)
     blocks = (each for runs in periods for each in rows.of(runs).own_blocks(_COUNTED_ROWS))
-    return ahead(blocks) if threads > THREADS_FOR_A_HELPER or rows.store.in_sequence else blocks
+    return ahead(blocks) if has_spare_cores(threads, threads) or rows.store.in_sequence else blocks
 
 
 class _Counter:

@@ -47,7 +47,10 @@ class LearningTable:
         self.recipe, self.dim, self.fields = recipe, dim, len(encoder.embedded)
         self.bounds = np.union1d(encoder.bounds, [encoder.slots])
         self.first_linear = 0 if wide else self.fields
-        self.embeddings, self.stats = _floats(encoder.rows, dim), _floats(encoder.rows, 4)
+        self.embeddings, self.stats = (
+            _floats(encoder.rows, dim),
+            _floats(encoder.rows, sparse.STATS),
+        )
         np.random.default_rng(recipe.seed).standard_normal(dtype=np.float32, out=self.embeddings)
         self.embeddings *= recipe.initial_scale
         self.stats[:] = 0, recipe.initial_accumulator, recipe.initial_accumulator, 0

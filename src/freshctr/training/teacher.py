@@ -14,6 +14,7 @@ from freshctr.kernels.threads import in_pieces, thread_count
 from freshctr.progress import task
 from freshctr.scoring.backends import open_backend
 from freshctr.training.rows import Block, Rows
+from freshctr.training.store import cache_folder
 
 _PIECE = 2048
 
@@ -30,7 +31,7 @@ def teacher_logits(
     It serves `rows` and any part of them, and lies in a file that is gone once it is. In a group,
     each process scores and keeps only its own rows.
     """
-    score, folder, done = scorer(teachers, rows, threads), cache_dir or tempfile.gettempdir(), 0
+    score, folder, done = scorer(teachers, rows, threads), cache_folder(cache_dir), 0
     try:
         with tempfile.TemporaryFile(dir=folder) as file, task("Teaching") as advance:
             file.truncate(4 * (size := rows.group.share(rows.store.size)))

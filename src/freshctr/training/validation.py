@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from freshctr.config import Recipe
 from freshctr.metrics import Quality, Scores
 from freshctr.metrics.formulas import sigmoid
 from freshctr.training.learner import Learner
@@ -29,6 +30,14 @@ def validation_start(rows: Rows) -> int:
     if len(starts) and size - starts[-1] <= _MOST_SHARE * size:
         return int(starts[-1])
     return int(size * (1 - _USUAL_SHARE))
+
+
+def held_out(rows: Rows, recipe: Recipe) -> tuple[Rows, Rows | None]:
+    """The rows to learn and, if the recipe keeps its best weights, the later ones that judge."""
+    if not recipe.keep_best:
+        return rows, None
+    start = validation_start(rows)
+    return rows[:start], rows[start:]
 
 
 def scored(learner: Learner, rows: Rows) -> Iterator[tuple[Block, np.ndarray]]:

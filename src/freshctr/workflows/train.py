@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from freshctr.artifact.commit import check_writable
 from freshctr.artifact.model import Artifact
 from freshctr.config import Config, read_yaml
+from freshctr.progress import notes
 from freshctr.scoring.model import Model
 from freshctr.training.checkpoint import Checkpoints
 from freshctr.training.convert import to_artifact
@@ -17,10 +18,12 @@ from freshctr.training.group import current_group
 from freshctr.training.learner import OwnParts
 from freshctr.training.maturity import mature
 from freshctr.training.record import recorded
-from freshctr.training.validation import validation_start
+from freshctr.training.validation import held_out
 from freshctr.workflows.defaults import default_recipe
 from freshctr.workflows.reading import read_new_log
 from freshctr.workflows.search.run import Trial, search
+
+_FEW_CLICKS = 100
 
 
 class Trained(NamedTuple):
@@ -78,10 +81,7 @@ def run_training(data: Any, config: Config, own: OwnParts | None = None) -> Trai
         recipe, trials = search(rows, config.recipe, own, config.threads)
     else:
         recipe, trials = default_recipe(rows, config.recipe, config.threads), []
-    validation = None
-    if recipe.keep_best:
-        start = validation_start(rows)
-        rows, validation = rows[:start], rows[start:]
+    rows, validation = held_out(rows, recipe)
     fitted = fit(
         rows,
         recipe,
@@ -90,6 +90,8 @@ def run_training(data: Any, config: Config, own: OwnParts | None = None) -> Trai
         checkpoints=Checkpoints.of(config),
         threads=config.threads,
     )
+    if (clicks := fitted.history.clicks) < _FEW_CLICKS:
+        notes.info(f"The log has {clicks} clicks. With so few, a model seldom beats a constant.")
     if kept := [trial for trial in trials if trial.kept]:
         fitted = replace(fitted, quality=kept[-1].quality)
     return Trained(recorded(to_artifact(fitted), rows), trials)

@@ -18,7 +18,7 @@ from freshctr.training.machine import configured
 from freshctr.training.maturity import mature
 from freshctr.training.rows import Rows
 from freshctr.training.survey import survey
-from freshctr.training.validation import scored, validation_start
+from freshctr.training.validation import held_out, scored
 from freshctr.workflows.ageing import (
     Ageing,
     Period,
@@ -168,10 +168,8 @@ def _scored_periods(rows: Rows, folds: int) -> list[int]:
 
 
 def _learned(past: Rows, given: Recipe, own: OwnParts | None, threads: int | None) -> Learner:
-    recipe, validation = default_recipe(past, given, threads), None
-    if recipe.keep_best:
-        start = validation_start(past)
-        past, validation = past[:start], past[start:]
+    recipe = default_recipe(past, given, threads)
+    past, validation = held_out(past, recipe)
     return fit(past, recipe, validation=validation, own=own, threads=threads).learner
 
 
