@@ -9,10 +9,11 @@ import sys
 import tempfile
 import time
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 from benchmarks import sweep, table
-from benchmarks.cases import GROUPS, Case, Job
+from benchmarks.cases import GROUPS, Job
 from benchmarks.workload import Result, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -42,6 +43,11 @@ def install_peers() -> None:
 
 @cache
 def run(workload: Workload, job: Job) -> Result:
+    """A job's figures. It runs once, however many others need it."""
+    return run_again(workload, job)
+
+
+def run_again(workload: Workload, job: Job) -> Result:
     """A job's figures, which also go to standard error."""
     for need in job.needs:
         run(workload, need)
@@ -65,11 +71,26 @@ def run(workload: Workload, job: Job) -> Result:
     return result
 
 
-def measure(workload: Workload, group: str, case: Case) -> str:
-    """A case's row of the table."""
-    ours = run(workload, case.ours)[case.figure]
-    rivals = {name: run(workload, job)[case.figure] for name, job in case.rivals.items()}
-    return table.row(group, case, ours, rivals)
+def measure(workload: Workload, group: str, rounds: int) -> list[str]:
+    """A group's rows of the table. Its jobs take turns, and each one's fastest round counts."""
+    cases = GROUPS[group]
+    results = {job: [] for case in cases for job in (case.ours, *case.rivals.values())}
+    for _, job in product(range(rounds), results):
+        results[job].append(run_again(workload, job))
+    best = {job: max(each, key=_speed) for job, each in results.items()}
+    return [
+        table.row(
+            group,
+            case,
+            best[case.ours][case.figure],
+            {name: best[job][case.figure] for name, job in case.rivals.items()},
+        )
+        for case in cases
+    ]
+
+
+def _speed(result: Result) -> float:
+    return result.get("rows_per_second") or 1 / result["seconds"]
 
 
 def caption(workload: Workload) -> str:
@@ -92,7 +113,8 @@ def parse_arguments() -> argparse.Namespace:
     add("log", nargs="?", type=Path, help="a folder of Criteo day files; by default, synthetic")
     add("--only", action="append", choices=PARTS, help="a group to run; may be repeated")
     add("--threads", type=int, default=2, help="the cores that every contestant may use")
-    add("--seconds", type=float, default=4, help="how long to time each repeated call")
+    add("--seconds", type=float, default=2, help="how long to time each repeated call")
+    add("--rounds", type=int, default=3, help="how often to run each contestant")
     add("--no-write", action="store_true", help="only print, and leave the docs as they are")
     arguments = parser.parse_args()
     if arguments.log and len(list(arguments.log.glob("day_*"))) < 2:
@@ -114,7 +136,7 @@ def main() -> None:
             run(workload, Job("data:synthetic_log"))
         chosen = arguments.only or PARTS
         for group in filter(GROUPS.__contains__, chosen):
-            rows += (found := [measure(workload, group, case) for case in GROUPS[group]])
+            rows += (found := measure(workload, group, arguments.rounds))
             if not arguments.no_write:
                 table.write(PAGE, caption(workload), group, found)
         if rows:

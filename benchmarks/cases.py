@@ -12,7 +12,7 @@ WITHOUT_VNNI = (("NUMBA_CPU_NAME", "haswell"), ("NUMBA_CPU_FEATURES", "+avx2,+fm
 
 
 class Job(NamedTuple):
-    """A call in a process of its own. It runs once, however many cases name it."""
+    """A call in a process of its own."""
 
     function: str
     """As `module:name` in this package. It takes the workload and returns its figures."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.__main__ import caption, install_peers, run
 from benchmarks.cases import Job
-from benchmarks.ours.commands import RECIPES, _run
+from benchmarks.ours.commands import RECIPES, run_command
 from benchmarks.workload import BATCH, Workload
 
 BUDGET = {"max_rows": 2**16, "min_count": 1}
@@ -37,7 +37,7 @@ def train(workload: Workload, log: Path, **settings: object) -> tuple[float, int
     config = workload.work / "recipe.yaml"
     config.write_text(json.dumps(RECIPES["reference"] | settings))
     flags = "--format", "criteo", "--no-search", "--config", config
-    return _run("train", log, *flags, "--out", workload.work / "model")
+    return run_command("train", log, *flags, "--out", workload.work / "model")
 
 
 def flat(workload: Workload, arguments: argparse.Namespace) -> None:
@@ -49,8 +49,8 @@ def flat(workload: Workload, arguments: argparse.Namespace) -> None:
         sizes.append(rows)
         for command, (seconds, kilobytes) in {
             "train": train(workload, log, **settings),
-            "evaluate": _run("evaluate", model, log),
-            "predict": _run("predict", model, log, "--out", workload.scores),
+            "evaluate": run_command("evaluate", model, log),
+            "predict": run_command("predict", model, log, "--out", workload.scores),
         }.items():
             costs.setdefault(f"`{command}`, peak MB", []).append(kilobytes * 1024 / 1e6)
             costs.setdefault(f"`{command}`, rows/s", []).append(rows / seconds)

@@ -17,7 +17,7 @@ MAX_ROWS = 2**18
 MIN_COUNT = 10
 NUMBERS = [f"I{index}" for index in range(1, 14)]
 FIELDS = [f"C{index}" for index in range(1, 27)]
-STRETCHES, LEAST_CALLS = 10, 3
+STRETCHES, LEAST_CALLS = 5, 3
 STARTED = time.perf_counter()
 
 Result = dict[str, float]

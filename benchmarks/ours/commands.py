@@ -55,7 +55,7 @@ def train(workload: Workload, recipe: str) -> Result:
 
 def predict(workload: Workload) -> Result:
     """The training days to a CSV file of scores."""
-    return {"seconds": statistics.median(_predict(workload, workload.train_days) for _ in range(3))}
+    return {"seconds": _predict(workload, workload.train_days)}
 
 
 def show_help(workload: Workload) -> Result:

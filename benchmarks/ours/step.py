@@ -13,7 +13,7 @@ from freshctr.training.learner import Learner
 from freshctr.training.machine import configured
 
 
-def _encoder(sizes: np.ndarray) -> Encoder:
+def shaped_encoder(sizes: np.ndarray) -> Encoder:
     """It only gives the table its shape, since the rows come encoded."""
     columns = [Column(name=name, kind="id") for name in FIELDS]
     columns += [Column(name=name, kind="number") for name in NUMBERS]
@@ -28,7 +28,7 @@ def _encoder(sizes: np.ndarray) -> Encoder:
 def step(workload: Workload, model: str) -> Result:
     """`Learner.step`, on the machine as `fit` sets it up."""
     arrays = workload.arrays("steps")
-    encoder = _encoder(arrays["sizes"])
+    encoder = shaped_encoder(arrays["sizes"])
     slots = (arrays["ids"] + encoder.starts[:-1]).astype(np.int32)
     ones = np.ones(BATCH, np.float32)
     batches = [

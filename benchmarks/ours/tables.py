@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.on_device import synchronised_rate
-from benchmarks.ours.step import _encoder
+from benchmarks.ours.step import shaped_encoder
 from benchmarks.workload import BATCH, DIM, HIDDEN, Result, Workload, in_batches
 from freshctr.config import Recipe
 from freshctr.training.batches import Batch
@@ -30,7 +30,7 @@ def scattered(days: Sequence[Path], rows: int, bits: int, uniform: bool = False)
 
 def learner_and_batches(arrays: Arrays, size: int = BATCH) -> tuple[Learner, list[Batch]]:
     """The reference DeepFM, and the rows in batches of `size`."""
-    encoder, ones = _encoder(arrays["sizes"]), np.ones(size, np.float32)
+    encoder, ones = shaped_encoder(arrays["sizes"]), np.ones(size, np.float32)
     columns = (
         (arrays["ids"] + encoder.starts[:-1]).astype("i4"),
         arrays["numbers"],

@@ -15,13 +15,13 @@ def _time(workload: Workload, score: Callable[[dict], np.ndarray], batch: int) -
 
 
 def onnx_runtime(workload: Workload, batch: int, precision: str) -> Result:
-    """In fp32, or after its dynamic quantisation to INT8."""
+    """In fp32, or after its dynamic quantisation of the products. A quantised table is slower."""
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
 
     graph = workload.work / "fp32.onnx"
     if precision == "int8":
-        quantize_dynamic(graph, graph := workload.work / "int8.onnx")
+        quantize_dynamic(graph, graph := workload.work / "int8.onnx", ["MatMul", "Gemm"])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = workload.threads
     session = onnxruntime.InferenceSession(graph, options)

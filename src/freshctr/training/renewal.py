@@ -103,11 +103,9 @@ class Renewal:
         learner.restore(state)
 
     def _new_owners(self) -> np.ndarray:
-        is_new = np.zeros(self.encoder.rows, bool)
+        is_new, before = np.zeros(self.encoder.rows, bool), self.start.encoder.owners
         for index, owners in enumerate(self.encoder.owners):
-            is_new[self.encoder.owner_rows(index)] = ~_is_in(
-                owners, self.start.encoder.owners[index]
-            )
+            is_new[self.encoder.owner_rows(index)] = ~_is_in(owners, before[index])
         return is_new
 
 
