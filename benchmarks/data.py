@@ -70,13 +70,13 @@ def test_day(workload: Workload) -> None:
 
 
 def vowpal_text(workload: Workload) -> None:
-    """Save the training and test rows in Vowpal Wabbit's format."""
-    prefixes = [f" {name}:" for name in NUMBERS] + [f" {name}_" for name in FIELDS]
+    """Save the training and test rows in Vowpal Wabbit's format, with the numbers in bins."""
+    prefixes = [f" {name}_" for name in NUMBERS + FIELDS]
     for name, days in (("train", workload.train_days), ("test", [workload.test_day])):
         with (workload.work / f"{name}.vw").open("wb") as file:
             for day in days:
                 table = read_days([day])
-                numbers = [pa.array(x).cast("string") for x in log_numbers(table).round(2).T]
+                numbers = [pa.array(x).cast("string") for x in log_numbers(table).astype(int).T]
                 words = [pc.if_else(pc.equal(table["label"], 1), "1 |", "-1 |")]
                 for prefix, values in zip(
                     prefixes, numbers + table.select(FIELDS).columns, strict=True

@@ -52,7 +52,8 @@ class DeepFM(BaseModel):
 def _read(processor: FeatureProcessor, days: Sequence[Path]) -> pl.LazyFrame:
     schema = dict.fromkeys(["label", *NUMBERS], pl.Float32) | dict.fromkeys(FIELDS, pl.String)
     rows = pl.scan_csv(days, separator="\t", has_header=False, schema=schema)
-    return processor.preprocess(rows.with_columns(pl.col(NUMBERS).clip(0).log1p()))
+    bins = pl.col(NUMBERS).clip(0).log1p().cast(pl.Int32).cast(pl.String)
+    return processor.preprocess(rows.with_columns(bins))
 
 
 def _encode(processor: FeatureProcessor, rows: pl.LazyFrame) -> Rows:
@@ -68,11 +69,9 @@ def _batches(rows: Rows, order: torch.Tensor) -> Iterator[Rows]:
 
 
 def train(workload: Workload) -> Result:
-    """One shuffled epoch."""
+    """One shuffled epoch, with the numbers in bins."""
     torch.manual_seed(0)
-    numbers = {"name": NUMBERS, "dtype": float, "type": "numeric", "normalizer": "StandardScaler"}
-    ids = {"name": FIELDS, "dtype": str, "type": "categorical"}
-    columns = [column | {"active": True} for column in (numbers, ids)]
+    columns = [{"name": NUMBERS + FIELDS, "dtype": str, "type": "categorical", "active": True}]
     label = {"name": "label", "dtype": float}
     processor = FeatureProcessor(columns, label, "fuxi", str(workload.work))
     raw = _read(processor, workload.train_days)
