@@ -14,7 +14,7 @@ from logs.reading import kinds, opened, read, refusal, schema_of, scored, values
 from freshctr.errors import InputError
 from freshctr.logs import id_text, number_value, sample, table_chunk, text
 from freshctr.logs.ids import to_ids
-from freshctr.logs.numbers import to_numbers
+from freshctr.logs.numbers import to_numbers, with_nans
 
 
 def csv_of(name, cells):
@@ -101,6 +101,15 @@ def test_columns_convert_as_their_values_do_one_by_one():
                     column(array)
             else:
                 np.testing.assert_array_equal(column(array).to_pylist(), expected)
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.int32(), pa.float64()])
+def test_nulls_become_nan_as_arrow_makes_them(kind):
+    random = np.random.default_rng(0)
+    whole = pa.array(random.integers(-9, 9, 99), mask=random.random(99) < 0.3).cast(kind)
+    for start in range(10):
+        array = whole[start : 90 + start]
+        np.testing.assert_array_equal(with_nans(array), array.to_numpy(zero_copy_only=False))
 
 
 def test_text_after_many_numbers_names_its_row_and_the_flag(save, monkeypatch):

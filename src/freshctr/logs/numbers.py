@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshctr.errors import InputError
+from freshctr.kernels.jit import kernel
+from freshctr.kernels.simd import read
 from freshctr.logs.arrays import SPACES, decode, map_distinct, show, simplify
 from freshctr.logs.ids import is_missing
 
@@ -24,6 +26,7 @@ MISSING_WORDS = frozenset({
 _NUMBER = re.compile(NUMBER)
 _LABEL_WORDS = {"yes": 1.0, "y": 1.0, "t": 1.0, "no": 0.0, "n": 0.0, "f": 0.0}
 _FLOAT = pa.float64()
+_STORED_AS = {pa.DoubleArray: np.float64, pa.Int64Array: np.int64}
 
 
 def number_value(value: Any) -> float:
@@ -51,11 +54,30 @@ def to_numbers(array: pa.Array) -> pa.Array:
     """A column of quantities as `float64` without nulls or infinities."""
     if not isinstance(array, pa.DoubleArray):
         array = _to_floats(simplify(array))
-    values = array.to_numpy(zero_copy_only=False)
+    values = with_nans(array)
     infinite = np.isinf(values)
     if np.count_nonzero(infinite):
         return _from_numpy(np.where(infinite, np.nan, values))
     return _from_numpy(values) if array.null_count else array
+
+
+def with_nans(array: pa.Array) -> np.ndarray:
+    """An array of numbers as NumPy's, with NaN for null. Arrow's own way branches on each null."""
+    kind = _STORED_AS.get(type(array))
+    if kind is None or not array.null_count:
+        return array.to_numpy(zero_copy_only=False)
+    present, data = array.buffers()
+    values = np.frombuffer(data, kind, len(array), 8 * array.offset).astype(np.float64)
+    _blank_absent(values, np.frombuffer(memoryview(present).toreadonly(), np.uint8), array.offset)
+    return values
+
+
+@kernel
+def _blank_absent(values: np.ndarray, present: np.ndarray, first_bit: int) -> None:
+    words = values.view(np.int64)  # With every bit set, a float is NaN.
+    for row in range(len(words)):
+        bit = first_bit + row
+        words[row] |= (np.int64(read(present, bit >> 3, np.uint8)) >> (bit & 7) & 1) - 1
 
 
 def _from_numpy(values: np.ndarray) -> pa.Array:

@@ -28,7 +28,7 @@ from freshctr.logs.arrays import SPACES, BadValuesError, simplify, utf8
 from freshctr.logs.ids import is_missing, to_ids
 from freshctr.logs.limits import MAX_COLUMNS, MAX_LIST_ITEMS
 from freshctr.logs.names import find_name, name_key
-from freshctr.logs.numbers import to_numbers
+from freshctr.logs.numbers import to_numbers, with_nans
 from freshctr.logs.plain_text import SEPARATOR, are_plain, split_plain
 from freshctr.logs.tables import is_scalar, to_arrow
 from freshctr.logs.times import EPOCH, to_times, wall_clock_now
@@ -307,7 +307,7 @@ def _concatenated_quantities(arrays: list[pa.Array]) -> np.ndarray:
     plain = (
         a if isinstance(a, pa.IntegerArray | pa.DoubleArray) else to_numbers(a) for a in arrays
     )
-    return np.concatenate([*(a.to_numpy(zero_copy_only=False) for a in plain), ()], dtype=float)
+    return np.concatenate([*map(with_nans, plain), ()], dtype=float)
 
 
 def _is_blank(time: Any) -> bool:
