@@ -57,13 +57,17 @@ def _avx2(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
 
     def half(start: int) -> Any:
         lanes = words(list(range(start, start + words.count)))
-        halves = (builder.shuffle_vector(value, value, lanes) for value in (codes, weights))
-        operands = (builder.bitcast(value, as_bytes) for value in halves)
+        own, *factors = (builder.shuffle_vector(v, v, lanes) for v in (sums, codes, weights))
+        operands = (builder.bitcast(value, as_bytes) for value in factors)
         pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *operands)
-        return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", words, pairs, shorts(1))
+        own = builder.add(
+            own, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", words, pairs, shorts(1))
+        )
+        # An empty instruction keeps the sums in order. LLVM would regroup them, run out of
+        # registers, and then be up to 30% slower, depending on how the stack is aligned.
+        return builder.asm(ir.FunctionType(words, [words]), "", "=x,0", [own], side_effect=True)
 
-    whole = builder.shuffle_vector(half(0), half(words.count), _WORDS(list(range(LANES))))
-    return builder.add(sums, whole)
+    return builder.shuffle_vector(half(0), half(words.count), _WORDS(list(range(LANES))))
 
 
 def _portable(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
