@@ -173,7 +173,9 @@ def moment_seconds(moment: date, zone: str) -> int:
         return (moment - EPOCH.date()).days * DAY
     if moment.tzinfo:
         moment = moment.astimezone(time_zone(zone)).replace(tzinfo=None)
-    return (moment - EPOCH) // timedelta(seconds=1)
+    # By its parts, since arithmetic on pandas' kind of moment is slow.
+    days = moment.toordinal() - EPOCH.toordinal()
+    return days * DAY + (moment.hour * 60 + moment.minute) * 60 + moment.second
 
 
 def _on_wall_clock(unix: int, zone: str) -> int:
