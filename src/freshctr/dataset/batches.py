@@ -14,7 +14,7 @@ from freshctr.features.encoder import Encoder, IdDropout
 from freshctr.kernels.threads import ahead, in_pieces
 from freshctr.recency import scheme_weights
 
-_ENCODED_KEYS, _PIECES = 2**20, 8
+_ENCODED_VALUES, _PIECES = 2**21, 8
 """What is encoded at once, and in how many pieces, each of which stays in a core's cache."""
 _ROWS_FOR_THREADS = 2**15
 
@@ -135,7 +135,8 @@ class DataLoader:
 
     def _encoded(self, window: Block, draws: np.ndarray) -> Iterator[Batch]:
         """A few batches at a time, since encoded rows take several times the room of their keys."""
-        size = max(_ENCODED_KEYS // len(window.keys), self.recipe.batch_size)
+        width = len(window.keys) + self.encoder.slots + len(self.encoder.numbers)
+        size = max(_ENCODED_VALUES // width, self.recipe.batch_size)
         for start in range(0, len(draws), size):
             rows = slice(start, start + size)
             yield self._encode(Block(*(array[..., rows] for array in window)), draws[rows])
