@@ -16,6 +16,7 @@ from freshctr.artifact.model import Artifact
 from freshctr.config import Recipe
 from freshctr.dataset.statistics import statistics
 from freshctr.dataset.views import Block, Dataset
+from freshctr.features.outcomes import unsampled
 from freshctr.implications import NO_PARENT, Parents, head_probabilities
 from freshctr.metrics.formulas import sigmoid
 from freshctr.scoring.backends.choice import open_backend
@@ -274,5 +275,5 @@ def _log_odds(probability: float) -> float:
 
 def _traffic(block: Block, sampled_rate: float) -> np.ndarray:
     """What each row weighs, with any sampling upstream undone."""
-    label = block.label.astype(float)
-    return (label + (1 - label) / sampled_rate) * block.views * block.weight
+    impressions, _ = unsampled(block.labels[:1].astype(float), block.views, sampled_rate)
+    return impressions[0] * block.weight

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from freshctr.evaluation.result import Evaluation
+from freshctr.features.outcomes import unsampled
 from freshctr.implications import completed, whole_logits
 from freshctr.metrics import Quality, Scores
 from freshctr.metrics.formulas import sigmoid
@@ -44,11 +45,13 @@ class LabelScores:
             next(iter(self.scores.values())).add(labels[:, 0], sigmoid(logits), views)
             return
         labels, whole = completed(labels.T, self._parents), whole_logits(logits.T, self._parents)
-        positive = np.fmax.reduce(labels)
-        traffic = positive + (1 - positive) / self._rate
-        for scores, label, own in zip(self.scores.values(), labels / traffic, whole, strict=True):
-            if (known := ~np.isnan(label)).any():
-                scores.add(label[known], sigmoid(own[known]), (views * traffic)[known])
+        impressions, positives = unsampled(labels, views, self._rate)
+        for scores, *columns in zip(
+            self.scores.values(), impressions, positives, whole, strict=True
+        ):
+            shown, clicked, own = (column[columns[0] > 0] for column in columns)
+            if len(shown):
+                scores.add(clicked / shown, sigmoid(own), shown)
 
     def summary(self) -> Qualities:
         return {name: scores.summary() for name, scores in self.scores.items() if scores.rows}

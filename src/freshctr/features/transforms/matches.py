@@ -11,7 +11,10 @@ import numpy as np
 from freshctr.features.hashing import MISSING
 from freshctr.kernels.jit import kernel
 
-_PARTS = ("has_candidate", "repeats", "recency", "length")
+
+def has_candidate_name(sequence: str) -> str:
+    """The name of the feature that says whether the candidate is in a sequence."""
+    return f"{sequence}:has_candidate"
 
 
 class Matches:
@@ -21,7 +24,8 @@ class Matches:
 
     def __init__(self, sequence: str, item: str) -> None:
         self.inputs = (sequence, item)
-        self.outputs = tuple(f"{sequence}:{part}" for part in _PARTS)
+        others = (f"{sequence}:{part}" for part in ("repeats", "recency", "length"))
+        self.outputs = (has_candidate_name(sequence), *others)
 
     def derive(self, keys: Sequence[np.ndarray], times: np.ndarray, out: np.ndarray) -> None:
         entries, items = map(np.ascontiguousarray, keys)

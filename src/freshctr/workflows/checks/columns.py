@@ -10,6 +10,7 @@ from freshctr.dataset.views import Block, Dataset
 from freshctr.features.counts import Counts
 from freshctr.features.keys import MISSING
 from freshctr.features.numbers import present_values
+from freshctr.features.transforms.matches import has_candidate_name
 from freshctr.logs import Column
 from freshctr.logs.schema.names import find_name
 from freshctr.logs.schema.profile import FLOAT32_EXACT
@@ -156,7 +157,7 @@ def _findings(rows: Dataset, sample: Block, settings: LogSettings) -> Iterator[F
         name, is_number = column.name, column.kind in ("number", "vector")
         keys, fault, doubt = sample.keys[rows.features.lines[name][0]], None, None
         evidence = [label.evidence(column, keys) for label in labels]
-        for line in rows.features.lines.get(f"{name}:has_candidate", ()):
+        for line in rows.features.lines.get(has_candidate_name(name), ()):
             evidence += [label.match_evidence(column, sample.keys[line]) for label in labels]
         outcome, explains, of_label = max(
             evidence, key=lambda each: (bool(each.outcome), each.explains or 0)
