@@ -74,6 +74,7 @@ class _PairSum(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> Tensor:
         vectors, total = context.saved_tensors
         scale = gradient[:, None]
+        out = vectors.new_empty(vectors.shape).copy_((total * scale).to(vectors.dtype)[:, None])
         # Whole rows, because broadcasting over a short last axis is not vectorised.
-        rows = (total * scale).to(vectors.dtype).repeat(1, vectors.shape[1])
-        return rows.addcmul_(vectors.flatten(1), scale.to(rows.dtype), value=-1).view_as(vectors)
+        out.flatten(1).addcmul_(vectors.flatten(1), scale.to(out.dtype), value=-1)
+        return out  # Not a view, so that autograd may add to it in place.
