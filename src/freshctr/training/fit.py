@@ -23,7 +23,6 @@ from freshctr.implications import Parents, head_probabilities
 from freshctr.kernels.threads import has_spare_cores, helpers, thread_count
 from freshctr.metrics import Quality
 from freshctr.metrics.formulas import sigmoid
-from freshctr.networks import NETWORKS
 from freshctr.progress import task
 from freshctr.training.calibration import CalibrationState, Calibrator
 from freshctr.training.checkpoint import Checkpoints
@@ -122,7 +121,7 @@ def fit(
     check_memory(encoder, recipe, is_update=start is not None)
     first_periods = _first_periods(encoder, memory.counts, history.first_period)
     threads = thread_count(threads)
-    stepping = _step_threads(threads, rows.group.share(recipe.batch_size), recipe, own)
+    stepping = min(threads, max(rows.group.share(recipe.batch_size) // _ROWS_FOR_A_THREAD, 1))
     others = len(rows) - found.rows_with_clicks
     epoch_rows = found.rows_with_clicks + recipe.negative_rate * others
     calibrator = calibrator or Calibrator.of(rows, recipe, start)
@@ -220,15 +219,6 @@ def _learn(
                 return {}
     results.settle()
     return scores.summary() if done > newest else {}
-
-
-def _step_threads(threads: int, batch_rows: int, recipe: Recipe, own: OwnParts | None) -> int:
-    """How many of the threads a step can use."""
-    usable = min(threads, max(batch_rows // _ROWS_FOR_A_THREAD, 1))
-    if NETWORKS[recipe.model].embeds or (own and own.network):
-        return usable
-    # A linear model's step is mostly serial, and no longer than encoding its rows.
-    return max(usable - 1, 1)
 
 
 def _lr_schedule(share_done: float, final_decay: float) -> float:
