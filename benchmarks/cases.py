@@ -141,9 +141,9 @@ def _score() -> list[Case]:
 def _predict() -> list[Case]:
     ours = Job("ours.scoring:raw_rows", ("auto",), MODEL)
     held_back = ours._replace(environment=WITHOUT_VNNI)
-    our_onnx = {"freshctr's ONNX back end, with VNNI": held_back._replace(arguments=("onnx",))}
+    our_onnx = {"freshctr's ONNX back end": held_back._replace(arguments=("onnx",))}
     if "cpuid_fault" in Path("/proc/cpuinfo").read_text():
-        our_onnx["freshctr's ONNX back end, without"] = held_back._replace(arguments=("onnx", True))
+        our_onnx["The same, also without VNNI"] = held_back._replace(arguments=("onnx", True))
     return [
         Case("`Model.predict`, raw Arrow strings", ours, _onnx_runtime(8192, "int8"), 2.5),
         *(
