@@ -115,6 +115,12 @@ def test_zones_agree_with_zoneinfo_across_clock_changes():
             assert [time_value(value, schema) for value in column] == expected
 
 
+@pytest.mark.parametrize("day", ["12000-01-01", "-0100-01-01"])
+def test_a_pandas_moment_beyond_the_years_that_python_has_is_refused(day):
+    with pytest.raises(InputError, match="is not a time"):
+        time_value(pd.Timestamp(np.datetime64(day, "s")), Schema(columns=(), clock="calendar"))
+
+
 def test_unknown_zone_or_format_is_refused():
     assert "no time zone 'Mars'" in refusal(table(UNIX), time="when", timezone="Mars")
     assert "day-first" in refusal(table(UNIX), time="when", time_format="dd/mm/yyyy")

@@ -174,7 +174,7 @@ def moment_seconds(moment: date, zone: str) -> int:
     if moment.tzinfo:
         moment = moment.astimezone(time_zone(zone)).replace(tzinfo=None)
     # By its parts, since arithmetic on pandas' kind of moment is slow.
-    days = moment.toordinal() - EPOCH.toordinal()
+    days = (date(moment.year, moment.month, moment.day) - EPOCH.date()).days
     return days * DAY + (moment.hour * 60 + moment.minute) * 60 + moment.second
 
 

@@ -60,9 +60,8 @@ def _avx2(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
         own, *factors = (builder.shuffle_vector(v, v, lanes) for v in (sums, codes, weights))
         operands = (builder.bitcast(value, as_bytes) for value in factors)
         pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *operands)
-        own = builder.add(
-            own, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", words, pairs, shorts(1))
-        )
+        fours = call_llvm(builder, "llvm.x86.avx2.pmadd.wd", words, pairs, shorts(1))
+        own = builder.add(own, fours)
         # An empty instruction keeps the sums in order. LLVM would regroup them, run out of
         # registers, and then be up to 30% slower, depending on how the stack is aligned.
         return builder.asm(ir.FunctionType(words, [words]), "", "=x,0", [own], side_effect=True)
