@@ -46,12 +46,10 @@ class LabelScores:
             return
         labels, whole = completed(labels.T, self._parents), whole_logits(logits.T, self._parents)
         impressions, positives = unsampled(labels, views, self._rate)
-        for scores, *columns in zip(
-            self.scores.values(), impressions, positives, whole, strict=True
-        ):
-            shown, clicked, own = (column[columns[0] > 0] for column in columns)
-            if len(shown):
-                scores.add(clicked / shown, sigmoid(own), shown)
+        for place, scores in enumerate(self.scores.values()):
+            if (known := impressions[place] > 0).any():
+                shown = impressions[place, known]
+                scores.add(positives[place, known] / shown, sigmoid(whole[place, known]), shown)
 
     def summary(self) -> Qualities:
         return {name: scores.summary() for name, scores in self.scores.items() if scores.rows}

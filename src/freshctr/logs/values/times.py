@@ -169,13 +169,12 @@ def _patterns(named_format: str) -> dict[tuple, list[str]]:
 
 def moment_seconds(moment: date, zone: str) -> int:
     """A date or a moment on a zone's wall clock. One without an offset is there already."""
-    if not isinstance(moment, datetime):
-        return (moment - EPOCH.date()).days * DAY
-    if moment.tzinfo:
-        moment = moment.astimezone(time_zone(zone)).replace(tzinfo=None)
+    seconds = 0
+    if isinstance(moment, datetime):
+        moment = moment.astimezone(time_zone(zone)) if moment.tzinfo else moment
+        seconds = (moment.hour * 60 + moment.minute) * 60 + moment.second
     # By its parts, since arithmetic on pandas' kind of moment is slow.
-    days = (date(moment.year, moment.month, moment.day) - EPOCH.date()).days
-    return days * DAY + (moment.hour * 60 + moment.minute) * 60 + moment.second
+    return (date(moment.year, moment.month, moment.day) - EPOCH.date()).days * DAY + seconds
 
 
 def _on_wall_clock(unix: int, zone: str) -> int:
